@@ -1,0 +1,1 @@
+"""The columns of a dataset, and the recoding that a request asks for."""

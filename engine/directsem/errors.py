@@ -1,0 +1,32 @@
+"""The one exception that bad input raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DirectSEMError(ValueError):
+    """A request that cannot be honoured. `code` is stable; `detail` names the cause and the remedy."""
+
+    def __init__(self, code: str, detail: str, line: int | None = None, column: int | None = None) -> None:
+        super().__init__(code, detail, line, column)
+        self.code = code
+        self.line = line
+        self.column = column
+        self.detail = detail if line is None else f"Line {line}, column {column}: {detail}"
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A sentence naming the entry of `known` nearest to `name`, or nothing if none is near."""
+    folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+    return f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message: quoted, and cut short if there are many."""
+    quoted = [f"'{name}'" for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest

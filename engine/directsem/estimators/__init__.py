@@ -1,0 +1,1 @@
+"""Estimators: functions from a batch of weighted samples to a batch of parameter vectors."""

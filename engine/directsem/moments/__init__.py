@@ -1,0 +1,1 @@
+"""Weighted samples and their moments: complete, by EM, or polychoric."""

@@ -1,0 +1,43 @@
+"""A checked job, cut into seeded chunks that may run in any order on any machine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from directsem.errors import DirectSEMError
+from directsem.results.schema import Result
+
+Chunk = NDArray[np.float64]
+
+
+class Plan(ABC):
+    """Making a plan checks everything that can be known without fitting. The work happens on demand."""
+
+    chunk_sizes: Sequence[int]
+    """Draws or replications in each chunk. It follows from the request and data alone, and may be empty."""
+    seconds: float
+    """A rough estimate of the whole job's time on one core."""
+    stored_bytes: int
+    """Size of all chunks together."""
+
+    @abstractmethod
+    def run_chunk(self, index: int) -> Chunk:
+        """A two-dimensional array, computed in well under a second where one draw allows that."""
+
+    @abstractmethod
+    def finish(self, chunks: Sequence[Chunk]) -> Result:
+        """The result, from every chunk in order. Each chunk is read once, so the sequence may be lazy."""
+
+    def draw_names(self) -> list[str]:
+        """Column names for `draw_rows`."""
+        raise DirectSEMError("no_draws", 'This job has no draws. Submit it with "se": "bootstrap".')
+
+    def draw_rows(self, index: int, chunk: Chunk) -> Chunk:
+        """The draws in chunk `index`, a row each, for export. NaN marks a failed draw."""
+        raise NotImplementedError
+
+    def scores(self) -> dict[str, NDArray[np.float64]]:
+        """Each factor's scores, one for every row received. NaN marks a row that was left out."""
+        raise DirectSEMError("no_scores", "Factor scores need a fit to rows of data.")

@@ -1,0 +1,1 @@
+"""What a job returns, and the code that assembles it."""
