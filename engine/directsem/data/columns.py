@@ -1,11 +1,23 @@
 """A dataset in memory: named columns of equal length."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from itertools import chain
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from directsem.data.cells import EXACT_INTEGERS, DecimalMark, cell_text, missing_labels, read_numbers
+from directsem.errors import DirectSEMError, listing
+
+_NUMBER_TYPES = {int, float, bool, type(None), np.float64}
+_SHAPES = 'Give a data frame, a mapping such as {"x": [1, 2]}, or a list of rows such as [{"x": 1}].'
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,169 @@ class Column:
 Columns = Mapping[str, Column]
 
 
-def columns_from(data: Any) -> dict[str, Column]:
-    """Columns from a data frame, a mapping of columns or a list of row objects."""
-    return {str(name): Column(np.asarray(values, dtype=float)) for name, values in data.items()}
+def columns_from(data: Any, mark: DecimalMark | None = None) -> dict[str, Column]:
+    """Columns from a data frame, a mapping of columns or a list of row objects.
+
+    Arrays of float64 are shared with the caller, so nothing may write to a column's values.
+    """
+    named = _named_cells(data)
+    names = [clean_name(name) for name, _ in named]
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DirectSEMError(
+            "duplicate_column", f"More than one column is named {listing(repeated)}. Give each its own name."
+        )
+    columns = {name: _column(name, cells, mark) for name, (_, cells) in zip(names, named, strict=True)}
+    if not columns:
+        raise DirectSEMError("invalid_data", f"The data have no columns. {_SHAPES}")
+    lengths = Counter(len(column.values) for column in columns.values())
+    if len(lengths) > 1:
+        usual = lengths.most_common(1)[0][0]
+        odd = next(name for name in names if len(columns[name].values) != usual)
+        other = next(name for name in names if len(columns[name].values) == usual)
+        raise DirectSEMError(
+            "unequal_lengths",
+            f"Column '{odd}' has {len(columns[odd].values)} values but '{other}' has {usual}. "
+            "Give every column the same length, with null for a missing value.",
+        )
+    return columns
+
+
+def clean_name(name: object) -> str:
+    """A column's name as a person would type it: without padding, line breaks or detached accents."""
+    return unicodedata.normalize("NFC", " ".join(str(name).replace("\ufeff", "").split()))
+
+
+def column_from_cells(cells: Sequence[Any], mark: DecimalMark | None = None) -> Column:
+    """A column from Python objects of any type."""
+    types = set(map(type, cells))
+    if types <= _NUMBER_TYPES:
+        try:
+            values = np.array(cells, dtype=np.float64)
+        except OverflowError:
+            pass
+        else:
+            if int not in types or holds_exactly(values):
+                return Column(values)
+    if types != {str}:
+        cells = [_plain(cell) for cell in cells]
+    positions = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
+    codes = np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells))
+    return column_from_codes(codes, list(positions), mark)
+
+
+def column_from_codes(
+    codes: NDArray[np.integer[Any]], cells: Sequence[str | float], mark: DecimalMark | None = None
+) -> Column:
+    """The column whose row i holds `cells[codes[i]]`. Levels keep the order of `cells`."""
+    numbers = read_numbers(cells, mark)
+    if numbers is not None:
+        return Column(np.array(numbers, dtype=np.float64)[codes])
+    texts = [cell.strip() if isinstance(cell, str) else cell_text(cell) for cell in cells]
+    distinct = dict.fromkeys(texts)
+    for text in missing_labels(texts):
+        distinct.pop(text, None)
+    if len(distinct) == len(texts):
+        return Column(codes.astype(np.float64), tuple(texts))
+    position = dict(zip(distinct, range(len(distinct)), strict=True))
+    lookup = np.array(list(map(position.get, texts)), dtype=np.float64)
+    return Column(lookup[codes], tuple(distinct))
+
+
+def coded_cells(column: Column) -> tuple[NDArray[np.intp], list[str | float]]:
+    """The inverse of `column_from_codes`. The last cell is the missing one."""
+    if column.levels is None:
+        distinct = np.unique(column.values[~np.isnan(column.values)])
+        return np.searchsorted(distinct, column.values), [*distinct.tolist(), math.nan]
+    # fmin turns NaN into the position just past the levels.
+    return np.fmin(column.values, len(column.levels)).astype(np.intp), [*column.levels, math.nan]
+
+
+def take_rows(column: Column, rows: NDArray[np.bool_], mark: DecimalMark | None = None) -> Column:
+    """Some rows of a column. It turns numeric if the rows left out held its only labels."""
+    if column.levels is None:
+        return replace(column, values=column.values[rows])
+    codes, cells = coded_cells(column)
+    used, codes = np.unique(codes[rows], return_inverse=True)
+    taken = column_from_codes(codes, [cells[code] for code in used.tolist()], mark)
+    return replace(taken, label=column.label)
+
+
+def holds_exactly(values: NDArray[Any]) -> bool:
+    """Whether these whole numbers are small enough to stay distinct as floats."""
+    return not (np.fmax.reduce(values, initial=0) >= EXACT_INTEGERS)
+
+
+def _named_cells(data: Any) -> list[tuple[object, Any]]:
+    if hasattr(data, "get_columns"):
+        return [(series.name, series) for series in data.get_columns()]
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        return [(name, data[name]) for name in data.dtype.names]
+    if isinstance(data, Mapping):
+        _refuse_unaligned(data)
+    if hasattr(data, "items"):
+        return list(data.items())
+    if not isinstance(data, list | tuple):
+        raise DirectSEMError("invalid_data", f"The data are a {type(data).__name__}. {_SHAPES}")
+    for number, row in enumerate(data, 1):
+        if not isinstance(row, dict | Mapping):
+            raise DirectSEMError("invalid_data", f"Row {number} is not an object with names. {_SHAPES}")
+    return [(name, [row.get(name) for row in data]) for name in dict.fromkeys(chain.from_iterable(data))]
+
+
+def _refuse_unaligned(data: Mapping[Any, Any]) -> None:
+    """pandas pairs series by index and we pair them by position, so the two must agree."""
+    series = [(name, cells.index) for name, cells in data.items() if hasattr(cells, "iloc")]
+    for name, index in series[1:]:
+        if len(index) == len(series[0][1]) and not index.equals(series[0][1]):
+            raise DirectSEMError(
+                "invalid_data",
+                f"The series '{series[0][0]}' and '{name}' have different indexes, so their rows may not "
+                "belong together. Put them in one data frame.",
+            )
+
+
+def _column(name: str, cells: Any, mark: DecimalMark | None) -> Column:
+    if isinstance(cells, Column):
+        return cells
+    if isinstance(cells, list | tuple):
+        return column_from_cells(cells, mark)
+    if hasattr(cells, "__array__"):
+        array = np.asarray(cells)
+        if array.ndim == 1:
+            return _array_column(cells, array, mark)
+    elif isinstance(cells, Iterable) and not isinstance(cells, str | bytes | Mapping | set | frozenset):
+        return column_from_cells(list(cells), mark)
+    raise DirectSEMError("invalid_data", f"Column '{name}' is not a flat list of values. {_SHAPES}")
+
+
+def _array_column(source: Any, array: NDArray[Any], mark: DecimalMark | None) -> Column:
+    if isinstance(source, np.ma.MaskedArray):
+        return column_from_cells(source.tolist(), mark)
+    kind = array.dtype.kind
+    whole = kind in "iu" or (kind == "f" and not isinstance(source, np.ndarray) and _is_integer(source))
+    if kind in "fbiu" and (not whole or holds_exactly(array)):
+        return Column(array.astype(np.float64, copy=False))
+    if hasattr(source, "isna"):
+        source = source.astype(object).where(~source.isna(), None)
+    elif kind in "mM" and isinstance(source, np.ndarray):
+        source = np.where(np.isnat(array), "", array.astype(str))
+    return column_from_cells(source.to_list() if hasattr(source, "to_list") else list(source), mark)
+
+
+def _is_integer(series: Any) -> bool:
+    """Series of integers with gaps arrive as floats."""
+    dtype = getattr(series, "dtype", None)
+    return not isinstance(dtype, np.dtype) and "Int" in str(dtype)
+
+
+def _plain(cell: Any) -> str | float:
+    if cell is None:
+        return ""
+    if type(cell) in (str, float):
+        return cell  # type: ignore[no-any-return]
+    if isinstance(cell, Integral) and abs(int(cell)) >= EXACT_INTEGERS:
+        return str(cell)
+    if isinstance(cell, Real | Decimal | np.bool_):
+        return float(cell)
+    return cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)

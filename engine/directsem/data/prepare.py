@@ -1,17 +1,52 @@
 """Recoding that a request asks for."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
+from directsem.data.cells import cell_text, folded
 from directsem.data.columns import Column, Columns
+from directsem.data.filters import RowFilter, passing
+from directsem.data.labelled import Scored, mapping_notes, score_labels
+from directsem.data.missing_codes import extremes, likely_missing_codes
+from directsem.data.recoding import as_categories, relabelled, reversed_on, without_codes
+from directsem.data.scales import SCALE_WORDS, is_out_of_order
+from directsem.errors import DirectSEMError, listing, suggestion
 from directsem.schema import Strict
+
+LabelMap = dict[str, float | str | None]
 
 
 class Prepare(Strict):
-    """How to recode the data before the fit."""
+    """How to recode the data before the fit. The steps run in the order of these fields."""
+
+    rename: dict[str, str] = Field(default_factory=dict)
+    """Old name to new name. The model and every other option use the new names."""
+    missing_codes: list[float | str] | dict[str, list[float | str]] = Field(default_factory=dict)
+    """Numbers or labels that mean no answer: one list for every column in use, or a list for each column."""
+    labels: dict[str, LabelMap] | LabelMap = Field(default_factory=dict)
+    """Label to number, to another label, or to null: one map for every text column, or one for each column."""
+    filters: list[RowFilter] = Field(default_factory=list, max_length=100)
+    """Conditions that a row must all meet."""
+    real_values: list[float] | dict[str, list[float]] = Field(default_factory=dict)
+    """Numbers that look like missing codes but are answers: one list for all, or a list for each column."""
+    reverse: list[str] | dict[str, tuple[float, float]] = Field(default_factory=dict)
+    """Items to reverse: their names, or each name with the lowest and highest point of its scale."""
+    reference: dict[str, float | str] = Field(default_factory=dict)
+    """The reference level of a categorical predictor. It also makes a predictor with number codes categorical."""
+
+    @model_validator(mode="after")
+    def _reversals_are_clear(self) -> Self:
+        if len(set(self.reverse)) < len(self.reverse):
+            raise ValueError("reverse names an item twice")
+        if isinstance(self.reverse, dict) and any(low >= high for low, high in self.reverse.values()):
+            raise ValueError("reverse needs each scale's lowest point first, then its highest")
+        return self
 
 
 @dataclass(frozen=True)
@@ -26,21 +61,242 @@ class Prepared:
 
 def visible_names(options: Prepare, stored: Collection[str]) -> list[str]:
     """The column names that a request may use, after renaming."""
-    return list(stored)
+    for old in options.rename:
+        if old not in stored:
+            raise DirectSEMError(
+                "unknown_variable",
+                f"prepare.rename: the data have no column '{old}'.{suggestion(old, stored)}",
+            )
+    names = [options.rename.get(name, name) for name in stored]
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise DirectSEMError(
+            "duplicate_column",
+            f"prepare.rename leaves more than one column named {listing(repeated)}. Choose another name.",
+        )
+    return names
 
 
 def source_names(options: Prepare, wanted: Sequence[str], stored: Collection[str]) -> list[str]:
     """The stored columns that `prepare` reads to make the `wanted` ones."""
-    return list(wanted)
+    return list(dict.fromkeys([*_sources(options, wanted, stored).values(), *options.rename]))
 
 
 def prepare(
-    columns: Columns, options: Prepare, *, numeric: Sequence[str], predictors: Sequence[str], keys: Sequence[str]
+    columns: Columns,
+    options: Prepare,
+    *,
+    numeric: Sequence[str],
+    predictors: Sequence[str],
+    keys: Sequence[str],
 ) -> Prepared:
     """Recode the wanted columns.
 
     `numeric` come back as numbers. `predictors` may also come back as text with a few levels, the reference
     first. `keys` (groups, clusters, strata, weights) are identifiers, and are not screened as answers.
     """
-    wanted = {name: columns[name] for name in (*numeric, *predictors, *keys)}
-    return Prepared(wanted, np.ones(len(next(iter(wanted.values())).values), bool), [])
+    answers = list(dict.fromkeys([*numeric, *predictors]))
+    nominal = set(predictors) - set(numeric)
+    work = {name: columns[old] for name, old in _sources(options, [*answers, *keys], columns).items()}
+    _refuse_idle_options(options, work, answers, nominal)
+    notes = _blank_missing_codes(work, options) + _apply_labels(work, options, set(keys) - set(answers))
+    kept = _filter(work, options.filters, notes)
+
+    texts = {name: work[name] for name in answers if work[name].levels is not None}
+    scores = score_labels({n: c for n, c in texts.items() if n not in options.reference}, kept, nominal)
+    work |= {name: result.column for name, result in scores.items()}
+    notes += mapping_notes(scores)
+    measured = [name for name in answers if work[name].levels is None]
+    _screen({name: work[name] for name in measured}, kept, options)
+
+    for name in options.reverse:
+        ends, basis = _scale_ends(name, work[name], kept, options, scores.get(name))
+        work[name] = reversed_on(name, work[name], kept, ends)
+        notes.append(f"Reversed '{name}' as {ends[0] + ends[1]:g} minus its value, from {basis}.")
+    for name in answers:
+        column = work[name]
+        if (column.levels is not None or name in options.reference) and not np.isnan(
+            column.values[kept]
+        ).all():
+            work[name] = column = as_categories(name, column, kept, options.reference.get(name))
+            notes.append(
+                f"'{name}' enters as indicators, with {listing((column.levels or ())[:1])} as reference."
+            )
+        elif name in nominal and _looks_nominal(column):
+            notes.append(
+                f"'{name}' enters as a number, though its codes have labels "
+                f"({listing(column.value_labels.values(), 3)}). prepare.reference makes it categorical."
+            )
+    return Prepared({name: work[name] for name in (*answers, *keys)}, kept, notes)
+
+
+def _sources(options: Prepare, wanted: Sequence[str], stored: Collection[str]) -> dict[str, str]:
+    """The stored name of each column that is wanted or filtered on."""
+    origin = dict(zip(visible_names(options, stored), stored, strict=True))
+    names = [*wanted, *(rule.column for rule in options.filters)]
+    for name in names:
+        if name not in origin:
+            hint = suggestion(name, origin)
+            if name in options.rename:
+                hint = f" prepare.rename calls it '{options.rename[name]}'."
+            raise DirectSEMError("unknown_variable", f"The data have no column '{name}'.{hint}")
+    return {name: origin[name] for name in names}
+
+
+def _label_maps(options: Prepare) -> tuple[LabelMap, dict[str, LabelMap]]:
+    """The map for every text column, and the maps for single columns. One of the two is empty."""
+    shared = {key: value for key, value in options.labels.items() if not isinstance(value, dict)}
+    return shared, {key: value for key, value in options.labels.items() if isinstance(value, dict)}
+
+
+def _refuse_idle_options(options: Prepare, used: Columns, answers: Sequence[str], nominal: set[str]) -> None:
+    in_use, in_model = "a column that this analysis uses", "a variable of the model"
+    # Renaming an unused column has a purpose when it frees the name for a used one.
+    renamed = [new for old, new in options.rename.items() if old not in used]
+    scopes: list[tuple[str, Collection[str], Collection[str], str]] = [
+        ("rename", renamed, used, in_use),
+        (
+            "missing_codes",
+            options.missing_codes if isinstance(options.missing_codes, dict) else (),
+            used,
+            in_use,
+        ),
+        ("labels", _label_maps(options)[1], used, in_use),
+        (
+            "real_values",
+            options.real_values if isinstance(options.real_values, dict) else (),
+            answers,
+            in_model,
+        ),
+        ("reverse", options.reverse, answers, in_model),
+        ("reference", options.reference, nominal, "an observed predictor that can be categorical"),
+    ]
+    for option, names, allowed, role in scopes:
+        for name in names:
+            if name not in allowed:
+                raise DirectSEMError(
+                    "invalid_option",
+                    f"prepare.{option} names '{name}', which is not {role}. Remove it from the option."
+                    + suggestion(name, allowed),
+                )
+
+
+def _blank_missing_codes(work: dict[str, Column], options: Prepare) -> list[str]:
+    if not options.missing_codes:
+        return []
+    counts = []
+    for name, column in work.items():
+        codes = options.missing_codes
+        codes = codes.get(name, []) if isinstance(codes, dict) else codes
+        codes = [code for code in codes if code not in _real_values(options, name)]
+        if codes:
+            work[name], count = without_codes(column, codes)
+            if count:
+                counts.append(f"{count} in '{name}'")
+    if not counts:
+        return ["No cell in use holds any of prepare.missing_codes."]
+    return [f"Cells made missing by prepare.missing_codes: {', '.join(counts)}."]
+
+
+def _real_values(options: Prepare, name: str) -> list[float]:
+    real = options.real_values
+    return real.get(name, []) if isinstance(real, dict) else real
+
+
+def _apply_labels(work: dict[str, Column], options: Prepare, keys: Collection[str]) -> list[str]:
+    shared, own = _label_maps(options)
+    maps = own
+    if shared:
+        maps = {name: shared for name, column in work.items() if column.levels and name not in keys}
+    changed = []
+    for name, labels in maps.items():
+        column = relabelled(name, work[name], labels)
+        if column is not None:
+            work[name] = column
+            changed.append(name)
+        elif own:
+            holds = listing(work[name].levels or (), 20) or "other numbers"
+            raise DirectSEMError(
+                "invalid_option",
+                f"prepare.labels: column '{name}' holds none of {listing(labels)}. It holds {holds}.",
+            )
+    if shared and not changed:
+        raise DirectSEMError(
+            "invalid_option",
+            f"prepare.labels: no text column in use holds any of {listing(shared)}. Remove the option, or "
+            'recode numbers column by column, as in {"column": {"6": 2}}.',
+        )
+    return [f"Applied prepare.labels to {listing(changed, len(changed))}."] if changed else []
+
+
+def _filter(work: Columns, rules: Sequence[RowFilter], notes: list[str]) -> NDArray[np.bool_]:
+    kept = np.ones(max((len(column.values) for column in work.values()), default=0), dtype=bool)
+    for rule in rules:
+        before = int(kept.sum())
+        kept &= passing(rule, work[rule.column])
+        if not kept.any():
+            raise DirectSEMError("invalid_filter", f"No row is left after the filter {rule}. Loosen it.")
+        notes.append(f"The filter {rule} left out {before - int(kept.sum())} of {before} rows.")
+    return kept
+
+
+def _screen(columns: Columns, kept: NDArray[np.bool_], options: Prepare) -> None:
+    """Refuse numbers that cannot be taken as answers, naming all suspect columns at once."""
+    suspects: dict[str, list[float]] = {}
+    for name, whole in columns.items():
+        column = replace(whole, values=whole.values[kept]) if options.filters else whole
+        low, high = extremes(column.values)
+        if low == -np.inf or high == np.inf:
+            row = np.flatnonzero(np.isinf(whole.values) & kept)[0] + 1
+            raise DirectSEMError(
+                "infinite_value",
+                f"Column '{name}' is infinite in row {row}. Correct the value, or make it missing.",
+            )
+        if column.value_labels and name not in options.reference and is_out_of_order(column.value_labels):
+            coding = ", ".join(f"{code:g} = '{label}'" for code, label in sorted(column.value_labels.items()))
+            raise DirectSEMError(
+                "unmapped_labels",
+                f"The codes of column '{name}' are out of scale order: {coding}. "
+                f'Give each label its number in prepare.labels, as in {{"{name}": {{"label": 1}}}}.',
+            )
+        real = _real_values(options, name)
+        if codes := [code for code in likely_missing_codes(column, low, high) if code not in real]:
+            suspects[name] = codes
+    if suspects:
+        name, codes = next(iter(suspects.items()))
+        values = columns[name].values[kept]
+        low, high = extremes(values[~np.isin(values, codes)])
+        others = f" Also check {listing(list(suspects)[1:], 30)}." if len(suspects) > 1 else ""
+        every = ", ".join(map(cell_text, sorted({code for found in suspects.values() for code in found})))
+        raise DirectSEMError(
+            "undeclared_missing_code",
+            f"Column '{name}' holds {', '.join(map(cell_text, codes))}, which looks like a code for a missing "
+            f"answer: its other values run from {low:g} to {high:g}.{others} If so, set prepare.missing_codes "
+            f"to [{every}]. If it is a real value, list it in prepare.real_values.",
+        )
+
+
+def _scale_ends(
+    name: str, column: Column, kept: NDArray[np.bool_], options: Prepare, score: Scored | None
+) -> tuple[tuple[float, float], str]:
+    """The ends to reverse an item on, and where they come from."""
+    if column.levels is not None or name in options.reference:
+        raise DirectSEMError(
+            "invalid_option",
+            f"prepare.reverse: '{name}' is categorical, so it has no order. Map it in prepare.labels first.",
+        )
+    if isinstance(options.reverse, Mapping):
+        return options.reverse[name], "the scale given"
+    if score and score.scale:
+        return score.scale.ends, "the ends of its scale"
+    shared, own = _label_maps(options)
+    labels = own.get(name, shared)
+    points = [point for point in labels.values() if isinstance(point, float)]
+    points += [point for point, label in column.value_labels.items() if folded(label) in SCALE_WORDS]
+    low, high = extremes(np.append(column.values[kept], points))
+    return (low, high), f"an assumed scale of {low:g} to {high:g} (prepare.reverse can give other ends)"
+
+
+def _looks_nominal(column: Column) -> bool:
+    labels = column.value_labels.values()
+    return len(labels) > 2 and not any(folded(label) in SCALE_WORDS for label in labels)
