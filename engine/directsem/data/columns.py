@@ -68,20 +68,29 @@ def clean_name(name: object) -> str:
 
 def column_from_cells(cells: Sequence[Any], mark: DecimalMark | None = None) -> Column:
     """A column from Python objects of any type."""
+    values = plain_numbers(cells)
+    return column_from_codes(*distinct_cells(cells), mark) if values is None else Column(values)
+
+
+def plain_numbers(cells: Sequence[Any]) -> NDArray[np.float64] | None:
+    """The cells as an array, if all are numbers or None."""
     types = set(map(type, cells))
-    if types <= _NUMBER_TYPES:
-        try:
-            values = np.array(cells, dtype=np.float64)
-        except OverflowError:
-            pass
-        else:
-            if int not in types or holds_exactly(values):
-                return Column(values)
-    if types != {str}:
+    if not types <= _NUMBER_TYPES:
+        return None
+    try:
+        values = np.array(cells, dtype=np.float64)
+    except OverflowError:
+        return None
+    return values if int not in types or holds_exactly(values) else None
+
+
+def distinct_cells(cells: Sequence[Any]) -> tuple[NDArray[np.intp], list[str | float]]:
+    """Each cell's position among the distinct cells, and those cells, so that each is read only once."""
+    if not set(map(type, cells)) <= {str, float, type(None)}:
         cells = [_plain(cell) for cell in cells]
     positions = {cell: position for position, cell in enumerate(dict.fromkeys(cells))}
     codes = np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells))
-    return column_from_codes(codes, list(positions), mark)
+    return codes, ["" if cell is None else cell for cell in positions]
 
 
 def column_from_codes(

@@ -30,7 +30,7 @@ class Prepare(Strict):
     missing_codes: list[float | str] | dict[str, list[float | str]] = Field(default_factory=dict)
     """Numbers or labels that mean no answer: one list for every column in use, or a list for each column."""
     labels: dict[str, LabelMap] | LabelMap = Field(default_factory=dict)
-    """Label to number, to another label, or to null: one map for every text column, or one for each column."""
+    """Label to number, to another label, or to null: one map for all text columns, or one for each."""
     filters: list[RowFilter] = Field(default_factory=list, max_length=100)
     """Conditions that a row must all meet."""
     real_values: list[float] | dict[str, list[float]] = Field(default_factory=dict)
@@ -38,7 +38,7 @@ class Prepare(Strict):
     reverse: list[str] | dict[str, tuple[float, float]] = Field(default_factory=dict)
     """Items to reverse: their names, or each name with the lowest and highest point of its scale."""
     reference: dict[str, float | str] = Field(default_factory=dict)
-    """The reference level of a categorical predictor. It also makes a predictor with number codes categorical."""
+    """The reference level of a categorical predictor. It also makes number codes categorical."""
 
     @model_validator(mode="after")
     def _reversals_are_clear(self) -> Self:

@@ -74,7 +74,7 @@ def as_categories(
         raise DirectSEMError(
             "too_many_levels",
             f"The predictor '{name}' has {len(counts)} different labels ({listing(counts, 4)}); at most "
-            f"{MAX_PREDICTOR_LEVELS} can become indicators. Merge them or map them to numbers in prepare.labels.",
+            f"{MAX_PREDICTOR_LEVELS} can become indicators. Merge or number them in prepare.labels.",
         )
     spellings = [folded(label) for label in counts]
     if twins := [label for label in counts if spellings.count(folded(label)) > 1]:

@@ -1,0 +1,149 @@
+"""CSV and its relatives, parsed by polars."""
+
+import re
+from pathlib import Path
+
+import polars as pl
+
+from directsem.data.cells import EXACT_INTEGERS, MISSING_TEXT, DecimalMark, evident_mark, is_number
+from directsem.data.columns import Column, holds_exactly
+from directsem_service.importing.decimals import Decimals
+from directsem_service.importing.grid import grid_table
+from directsem_service.importing.header import Header, find_header
+from directsem_service.importing.options import SEPARATORS, ImportLimits, ImportOptions
+from directsem_service.importing.records import Head, checked_copy, read_head
+from directsem_service.importing.series import distinct_texts, numbers
+from directsem_service.importing.table import Table, unreadable
+
+# Below this size every row's length is checked, since that costs only milliseconds.
+_SMALL_BYTES = 2**20
+_SMALL_INTEGER = re.compile(r"-?\d\d?")
+_POINT_NUMBER = re.compile(r"-?(\d{1,15}|\d*\.\d+)([eE][-+]?\d+)?")
+_BLANKS = sorted(MISSING_TEXT)
+Types = list[type[pl.DataType]]
+
+
+def read_delimited(path: Path, options: ImportOptions, limits: ImportLimits, scratch: Path) -> Table:
+    options.allow_only("a text table", "header_row", "separator", "encoding")
+    head = read_head(path, SEPARATORS.get(options.separator or ""))
+    limits.enforce("max_columns", max(map(len, head.rows), default=0))
+    header = find_header(head.rows, options.header_row)
+    _allow_for_row_names(head, header)
+    body = head.rows[header.start :]
+    # In Qualtrics' own exports "1,3" lists the choices ticked.
+    is_export = header.platform == "Qualtrics" and head.separator != ";"
+    decimals = Decimals(
+        options.decimal or ("." if is_export else None),
+        evident_mark({cell for row in body for cell in row}),
+        point_is_usual=head.separator in ", ",
+    )
+    series = _parse(path, head, header, decimals.expected, limits, scratch)
+    limits.enforce_shape(len(series[0]), len(series))
+    # Each series is released as soon as it is converted.
+    return grid_table(header, decimals, lambda position, name: _column(name, series.pop(position), decimals))
+
+
+def _allow_for_row_names(head: Head, header: Header) -> None:
+    """R's write.table leaves out the heading of its row names, and the separator after it."""
+    width = len(head.rows[header.row])
+    body = [row for row in head.rows[header.start :] if row]
+    if (
+        head.separator != ","
+        and header.platform is None
+        and all(len(row) == width + 1 for row in body)
+        and any(row[-1].strip() for row in body)
+        and len({row[0] for row in body}) == len(body)
+    ):
+        header.names = ["", *header.names[:width]]
+        header.notes.append(
+            "Each row has one cell more than there are names; took the first as R's row name."
+        )
+
+
+def _parse(
+    path: Path, head: Head, header: Header, mark: DecimalMark | None, limits: ImportLimits, scratch: Path
+) -> dict[int, pl.Series]:
+    body, width = head.rows[header.start :], len(header.names)
+    if not body:
+        return {position: pl.Series(dtype=pl.Int8) for position in range(width)}
+    types = [_likely_type({row[i] for row in body if i < len(row)}, mark) for i in range(width)]
+    most = limits.rows_to_read(width)
+    is_regular = head.separator != " " and all(len(row) == width for row in [head.rows[header.row], *body])
+    if is_regular and path.stat().st_size > _SMALL_BYTES and _has_plain_quotes(path, head):
+        try:
+            skipped = head.last_lines[header.start - 1] if header.start else 0
+            series = _read(path, head.separator, skipped, types, most)
+            if len(series[0]) >= len(body):
+                return series
+        except pl.exceptions.PolarsError:
+            pass  # The check below names the line, or mends what is harmless.
+    header.notes += checked_copy(path, head, header, limits, scratch / "checked")
+    try:
+        return _read(scratch / "checked", head.separator, 0, types, most)
+    except pl.exceptions.PolarsError as error:
+        raise unreadable(f"The file cannot be read as a table: {str(error).splitlines()[0][:200]}") from None
+
+
+def _has_plain_quotes(path: Path, head: Head) -> bool:
+    """polars takes a quote that follows padding as part of the cell."""
+    with path.open("rb") as file:
+        return not re.search(rf'[{head.separator}] +"'.encode(), file.read(2**16))
+
+
+def _likely_type(cells: set[str], mark: DecimalMark | None) -> type[pl.DataType]:
+    """Ratings are parsed into one byte each, which keeps the peak of memory near the size of the result."""
+    cells = cells - MISSING_TEXT
+    if all(map(_SMALL_INTEGER.fullmatch, cells)):
+        return pl.Int8
+    return pl.Float64 if mark == "." and all(map(_POINT_NUMBER.fullmatch, cells)) else pl.String
+
+
+def _read(path: Path, separator: str, skipped: int, types: Types, most: int) -> dict[int, pl.Series]:
+    """Parse with the types that the first rows suggest, or else with those that all rows bear out."""
+
+    def scan(kinds: Types) -> pl.LazyFrame:
+        schema = {str(position): kind() for position, kind in enumerate(kinds)}
+        return pl.scan_csv(
+            path,
+            has_header=False,
+            separator=separator,
+            skip_lines=skipped,
+            schema=schema,
+            null_values=dict.fromkeys((name for name in schema if schema[name] != pl.String), "NA"),
+            glob=False,
+        ).head(most)
+
+    try:
+        frame = scan(types).collect()
+        floats = [series for series in frame if series.dtype == pl.Float64]
+        if all((series.abs() < EXACT_INTEGERS).all() for series in floats):
+            return dict(enumerate(frame))
+    except pl.exceptions.ComputeError:
+        pass
+    texts = scan([pl.String] * len(types))
+    small = [str(position) for position, kind in enumerate(types) if kind == pl.Int8]
+    cells = pl.col(small).str.strip_chars()
+    as_small = cells.cast(pl.Int8, strict=False)
+    fit = texts.select((as_small.is_not_null() | cells.is_in(_BLANKS).fill_null(True)).all())
+    fitting = [series.name for series in fit.collect(engine="streaming") if series.item()]
+    cast = pl.col(fitting).str.strip_chars().cast(pl.Int8, strict=False)
+    return dict(enumerate(texts.with_columns(cast).collect(engine="streaming")))
+
+
+def _column(name: str, series: pl.Series, decimals: Decimals) -> Column:
+    if series.dtype != pl.String:
+        return Column(numbers(series))
+    mark = decimals.expected
+    if mark and any(map(is_number, series.head(200).drop_nulls())):
+        # Many distinct numbers are too slow to read one by one, so polars reads those in the plainest form.
+        cells = series.str.strip_chars()
+        parsed = (cells.str.replace(",", ".", literal=True) if mark == "," else cells).cast(
+            pl.Float64, strict=False
+        )
+        unread = cells.filter(parsed.is_null()).drop_nulls()
+        is_plain = mark == "." or not cells.filter(parsed.is_not_null()).str.contains(".", literal=True).any()
+        if is_plain and unread.is_in(_BLANKS).all() and holds_exactly(values := numbers(parsed)):
+            if mark == "," and cells.str.contains(",", literal=True).any():
+                decimals.note_comma(name)
+            return Column(values)
+    return decimals.column(name, *distinct_texts(series))

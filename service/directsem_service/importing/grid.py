@@ -1,0 +1,116 @@
+"""Makes a table of the cells below a header, without the rows that hold no response."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from directsem.data.cells import is_number
+from directsem.data.columns import Column, clean_name
+from directsem.errors import listing
+from directsem_service.importing.decimals import Decimals
+from directsem_service.importing.header import Header, unique_names
+from directsem_service.importing.table import Table, counted
+
+_SUMMARY = re.compile(
+    r"(grand )?(totals?|sum|mean|average|median|sd|std\.? ?dev\.?|count|summe|gesamt|mittelwert|moyenne):?",
+    re.IGNORECASE,
+)
+_FOOTER_ROWS = 12
+
+
+def grid_table(header: Header, decimals: Decimals, read: Callable[[int, str], Column]) -> Table:
+    """The table whose column at each position is `read(position, name)`."""
+    table = Table({}, list(header.notes), header.platform)
+    headings, unnamed = {}, []
+    for position, name in enumerate(unique_names(header.names, table.notes)):
+        column = read(position, name)
+        if header.names[position]:
+            headings[name] = header.names[position]
+        elif np.isnan(column.values).all():
+            continue
+        else:
+            unnamed.append(name)
+        label = " ".join(header.labels[position].split()) if position < len(header.labels) else ""
+        table.columns[name] = replace(column, label=label) if label and label != name else column
+    if unnamed:
+        table.notes.append(f"Named the columns that had no name: {listing(unnamed)}.")
+    table.notes += decimals.notes()
+    if table.rows:
+        empty = _empty_rows(table)
+        found = {
+            "empty row": empty,
+            "repeated header row": _repeated_headers(table, headings),
+            "closing row": _footer(table, empty),
+        }
+        for kind, rows in found.items():
+            if rows.any():
+                what = " of totals or remarks" if kind == "closing row" else ""
+                table.notes.append(f"Skipped {counted(int(rows.sum()), kind)}{what}.")
+        unwanted = np.logical_or.reduce(list(found.values()))
+        if unwanted.any():
+            table.drop_rows(unwanted)
+    return table
+
+
+def _empty_rows(table: Table) -> NDArray[np.bool_]:
+    empty = np.ones(table.rows, dtype=bool)
+    for column in table.columns.values():
+        empty &= np.isnan(column.values)
+        if not empty.any():
+            break
+    return empty
+
+
+def _repeated_headers(table: Table, headings: dict[str, str]) -> NDArray[np.bool_]:
+    """Files joined end to end repeat their names."""
+    repeated = np.full(table.rows, len(headings) > 1)
+    if any(table.columns[name].levels is None for name in headings):
+        return np.zeros_like(repeated)
+    for name, heading in headings.items():
+        column = table.columns[name]
+        same = [code for code, level in enumerate(column.levels or ()) if clean_name(level) == heading]
+        repeated &= np.isin(column.values, same)
+        if not repeated.any():
+            break
+    return repeated
+
+
+def _footer(table: Table, empty: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    footer = np.zeros(table.rows, dtype=bool)
+    rows = np.flatnonzero(~empty)
+    for row in rows[:0:-1][:_FOOTER_ROWS]:
+        if not (_is_remark(table, row) or _is_total(table, row)):
+            break
+        footer[row] = True
+    return footer
+
+
+def _is_remark(table: Table, row: int) -> bool:
+    """A row that opens with a word such as Total, or that is one sentence in the first column."""
+    first, *others = (column for column in table.columns.values() if not np.isnan(column.values[row]))
+    if first.levels is None or np.count_nonzero(first.values == first.values[row]) > 1:
+        return False
+    text = first.levels[int(first.values[row])]
+    if _SUMMARY.fullmatch(text):
+        return True
+    alone = not others and len(table.columns) > 1 and first is next(iter(table.columns.values()))
+    return alone and not is_number(text) and (len(text.split()) > 2 or is_number(first.levels[0]))
+
+
+def _is_total(table: Table, row: int) -> bool:
+    """A row without a caption in which every number is the sum of its column."""
+    sums = 0
+    for column in table.columns.values():
+        value, above = column.values[row], column.values[:row]
+        if np.isnan(value):
+            continue
+        if column.levels is not None or not np.isfinite(value):
+            return False
+        with np.errstate(all="ignore"):
+            if not np.isclose(value, np.nansum(above), rtol=1e-9):
+                return False
+        sums += bool(np.count_nonzero(above > 0) >= 5 and value > np.nanmax(above))
+    return sums >= 2

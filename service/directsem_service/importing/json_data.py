@@ -1,0 +1,101 @@
+"""JSON and JSON Lines: columns, rows, and the response lists of Qualtrics and LimeSurvey."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from directsem.data.columns import clean_name, columns_from
+from directsem.errors import DirectSEMError, listing
+from directsem_service.importing.options import ImportLimits, ImportOptions
+from directsem_service.importing.table import Table, unreadable
+
+_SPACE = re.compile(r"\s*")
+
+
+def read_json(path: Path, options: ImportOptions, limits: ImportLimits) -> Table:
+    options.allow_only("JSON", "encoding")
+    text = path.read_text(encoding="utf-8-sig").strip()
+    decoder = json.JSONDecoder(object_pairs_hook=_object)
+    documents, position = [], 0
+    try:
+        while position < len(text):
+            document, end = decoder.raw_decode(text, position)
+            documents.append(document)
+            limits.enforce("max_rows", len(documents))
+            position = space.end() if (space := _SPACE.match(text, end)) else end
+    except DirectSEMError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise unreadable(f"The file is not valid JSON: {error}. Correct it, or export it again.") from None
+    return json_table(documents[0] if len(documents) == 1 else documents, options, limits)
+
+
+def json_table(data: Any, options: ImportOptions, limits: ImportLimits) -> Table:
+    data = _unwrapped(data)
+    is_rows = isinstance(data, list) and all(isinstance(row, dict) for row in data)
+    if is_rows and data and all("responseId" in row and isinstance(row.get("values"), dict) for row in data):
+        return _qualtrics(data, options, limits)
+    if is_rows:
+        limits.enforce_shape(len(data), len(set(chain.from_iterable(data))))
+    elif isinstance(data, dict):
+        lengths = (len(cells) for cells in data.values() if isinstance(cells, list))
+        limits.enforce_shape(max(lengths, default=0), len(data))
+    return Table(columns_from(data, options.decimal))
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
+        raise DirectSEMError(
+            "duplicate_column",
+            f"A JSON object names {listing(repeated)} twice. Give each column its own name.",
+        )
+    return result
+
+
+def _unwrapped(data: Any) -> Any:
+    if not isinstance(data, dict) or not data:
+        return data
+    for key in ("data", "responses"):
+        inner = data.get(key)
+        if isinstance(inner, dict):
+            return _unwrapped(inner)
+        if isinstance(inner, list) and all(isinstance(row, dict) for row in inner):
+            return [_without_id_key(row) for row in inner]
+    is_one_response = "responseId" in data and isinstance(data.get("values"), dict)
+    if is_one_response or all(cell is None or isinstance(cell, str | float | int) for cell in data.values()):
+        return [data]
+    return data
+
+
+def _without_id_key(row: dict[str, Any]) -> dict[str, Any]:
+    """Older LimeSurvey exports put each response under its id."""
+    if len(row) == 1:
+        ((key, inner),) = row.items()
+        if str(key).isdigit() and isinstance(inner, dict):
+            return inner
+    return row
+
+
+def _qualtrics(responses: list[dict[str, Any]], options: ImportOptions, limits: ImportLimits) -> Table:
+    rows = [{"responseId": response["responseId"], **response["values"]} for response in responses]
+    limits.enforce_shape(len(rows), len(set(chain.from_iterable(rows))))
+    columns = columns_from(rows, options.decimal)
+    labels: dict[str, dict[float, str]] = {}
+    for response in responses:
+        given = response.get("labels")
+        for key, label in given.items() if isinstance(given, dict) else ():
+            code = response["values"].get(key)
+            if isinstance(code, int | float) and isinstance(label, str):
+                labels.setdefault(key, {})[code] = label
+    for key, value_labels in labels.items():
+        name = clean_name(key)
+        if columns[name].levels is None:
+            floats = {float(code): label for code, label in sorted(value_labels.items())}
+            columns[name] = replace(columns[name], value_labels=floats)
+    return Table(columns, ["Read a Qualtrics export; columns are named by import id."], "Qualtrics")

@@ -1,0 +1,105 @@
+"""Tells a file's format from its content and hands it to the reader for that format.
+
+Readers are imported when first needed, since their libraries take longer to load than a small fit to run.
+"""
+
+import re
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from directsem.errors import DirectSEMError
+from directsem_service.importing.archive import unpack
+from directsem_service.importing.json_data import json_table, read_json
+from directsem_service.importing.options import ImportLimits, ImportOptions
+from directsem_service.importing.platforms import clean_export
+from directsem_service.importing.table import Imported, Table, unreadable
+
+_PACKED = (b"PK\x03\x04", b"PK\x05\x06", b"\x1f\x8b")
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+# Before Stata 13: the release, the byte order, the file type and a zero.
+_STATA = re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00")
+_JSON = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[{\]])""")
+_MARKUP = re.compile(r"\s*(<\?xml|<!doctype|<html|<table|%PDF)", re.IGNORECASE)
+
+
+def read_file(path: Path, options: ImportOptions, limits: ImportLimits) -> Imported:
+    """The dataset in a file of any supported format, whatever its name."""
+    notes: list[str] = []
+    with TemporaryDirectory(prefix="directsem-") as scratch:
+        try:
+            table = _read(path, options, limits, Path(scratch), notes)
+        except UnicodeError:
+            raise unreadable(
+                f"The file's text is not valid {options.encoding or 'Unicode or Windows-1252'}. "
+                "Name its encoding with the option encoding, or save it as UTF-8."
+            ) from None
+    table.notes[:0] = notes
+    return _finished(table, options, limits)
+
+
+def read_data(data: Any, options: ImportOptions, limits: ImportLimits) -> Imported:
+    """The dataset in parsed JSON: a mapping of columns or a list of row objects."""
+    options.allow_only("JSON data")
+    return _finished(json_table(data, options, limits), options, limits)
+
+
+def _read(path: Path, options: ImportOptions, limits: ImportLimits, scratch: Path, notes: list[str]) -> Table:
+    # Twice, because a zip may hold a workbook, which is a zip too.
+    for target in (scratch / "outer", scratch / "inner"):
+        if not _opening(path).startswith(_PACKED) or not unpack(path, target, limits, notes):
+            break
+        path = target
+    else:
+        if _opening(path).startswith(_PACKED):
+            raise unreadable("The file is packed several times over. Send the data file itself.")
+    opening = _opening(path)
+    if opening.startswith((*_PACKED, _OLD_EXCEL)):
+        from directsem_service.importing.workbook import read_workbook
+
+        return read_workbook(path, options, limits)
+    if (is_spss := opening.startswith((b"$FL2", b"$FL3"))) or _STATA.match(opening):
+        from directsem_service.importing.statistical import read_statistical
+
+        return read_statistical(path, "SPSS" if is_spss else "Stata", options, limits)
+    if opening.startswith(b"PAR1\x15"):
+        from directsem_service.importing.parquet import read_parquet
+
+        return read_parquet(path, options, limits)
+    return _read_text(path, options, limits, scratch, notes)
+
+
+def _read_text(
+    path: Path, options: ImportOptions, limits: ImportLimits, scratch: Path, notes: list[str]
+) -> Table:
+    from directsem_service.importing.text import as_utf8
+
+    path = as_utf8(path, options.encoding, scratch, notes)
+    opening = _opening(path).decode("utf-8-sig", errors="replace")
+    if _JSON.match(opening):
+        return read_json(path, options, limits)
+    if _MARKUP.match(opening):
+        raise unreadable("The file is a web page, XML or PDF. Export the responses as CSV or Excel.")
+    from directsem_service.importing.delimited import read_delimited
+
+    return read_delimited(path, options, limits, scratch)
+
+
+def _opening(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(1024)
+    except OSError as error:
+        raise unreadable(f"The file '{path}' cannot be opened: {error.strerror}.") from None
+
+
+def _finished(table: Table, options: ImportOptions, limits: ImportLimits) -> Imported:
+    limits.enforce_shape(table.rows, len(table.columns))
+    if not table.rows:
+        raise DirectSEMError(
+            "invalid_data", "The data have column names but no rows. Send at least one response."
+        )
+    clean_export(table, options)
+    if not table.columns:
+        raise DirectSEMError("invalid_data", " ".join(["No column is left.", *table.notes]))
+    return Imported(table.columns, table.notes, table.rows)
