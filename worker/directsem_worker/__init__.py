@@ -1,0 +1,1 @@
+"""Records in Redis, and the Celery workers that turn queued jobs into results."""

@@ -1,0 +1,167 @@
+"""The connection to Redis, and the atomic operations of `records.lua`."""
+
+import secrets
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import redis
+from pydantic_core import to_json
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from directsem.errors import DirectSEMError
+from directsem_worker.settings import WorkerSettings
+
+FORMAT = 1
+"""The version of every stored record's layout."""
+
+OUTAGES = (redis.ConnectionError, redis.TimeoutError)
+Kind = Literal["job", "dataset"]
+Record = dict[str, bytes]
+Value = TypeVar("Value")
+RACES = 10
+
+_SCRIPT = files(__package__).joinpath("records.lua").read_bytes()
+_ROOM_REMEDY = "Delete datasets or jobs that you no longer need."
+_REFUSALS = {
+    "storage_quota": "This would take your storage past the limit max_key_storage_bytes = "
+    "{settings.max_key_storage_bytes:,}. " + _ROOM_REMEDY,
+    "storage_full": "The server's storage is nearly full (see the limit max_storage_bytes). " + _ROOM_REMEDY,
+    "queue_quota": "You have reached the limit max_key_queued_jobs = {settings.max_key_queued_jobs:,}. "
+    "Wait for a job to end, or cancel one.",
+    "idempotency_key_reused": "This Idempotency-Key was used with a different request. Use a new key.",
+    "job_ended": "This job has already ended, so it cannot be cancelled.",
+    "table_gone": "The dataset changed while this request was using it. Send the request again.",
+    "not_found": "Nothing of yours has this id. It may have been deleted.",
+}
+
+
+def key(*parts: str) -> str:
+    return ":".join(("directsem", *parts))
+
+
+def new_id() -> str:
+    """An id that cannot be guessed, and sorts by time."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
+def require_format(stored: bytes | int) -> None:
+    if int(stored) > FORMAT:
+        raise DirectSEMError(
+            "newer_format", "This record was stored by a newer release of DirectSEM. Upgrade to open it."
+        )
+
+
+def retried(attempt: Callable[[], Value]) -> Value:
+    """Call `attempt` again if an append replaces the table that it is using."""
+    for _ in range(RACES):
+        try:
+            return attempt()
+        except DirectSEMError as error:
+            if error.code != "table_gone":
+                raise
+    return attempt()
+
+
+def connect(url: str) -> Any:
+    """A client that never repeats a command by itself, since the first attempt may have been applied."""
+    return redis.Redis.from_url(
+        url, protocol=2, socket_timeout=10, socket_connect_timeout=2, retry=Retry(NoBackoff(), 0)
+    )
+
+
+@dataclass(frozen=True)
+class Once:
+    """An idempotency key, and a digest of the request that came with it."""
+
+    key: str
+    fingerprint: str
+
+
+class Store:
+    def __init__(self, settings: WorkerSettings) -> None:
+        assert settings.redis_url
+        self.url = settings.redis_url
+        self.settings = settings
+        self.redis = connect(self.url)
+        socket = self.redis.get_connection_kwargs().get("path")
+        self._is_embedded = bool(socket) and Path(socket).parent.resolve() == settings.data_dir.resolve()
+        self._ceiling = (-1, 0.0)
+
+    def refusal(self, code: str) -> DirectSEMError:
+        return DirectSEMError(code, _REFUSALS[code].format(settings=self.settings))
+
+    def apply(
+        self, operation: str, *blobs: bytes, after: Any = None, once: Once | None = None, **arguments: Any
+    ) -> tuple[str, list[Any]]:
+        """Run one operation, in one transaction with the pipeline `after`. Gives its verdict and values."""
+        if once:
+            arguments |= {"once": once.key, "fingerprint": once.fingerprint}
+        given = {name: value for name, value in arguments.items() if value is not None}
+        command = (_SCRIPT, 0, operation, to_json(given | {"format": FORMAT}), *blobs)
+        reply = after.eval(*command).execute()[-1] if after is not None else self.redis.eval(*command)
+        verdict = reply[0].decode()
+        if verdict in _REFUSALS:
+            raise self.refusal(verdict)
+        return verdict, reply[1:]
+
+    def allowance(self, owner: str) -> dict[str, Any]:
+        """The arguments of an operation that takes up storage."""
+        return {"owner": owner, "quota": self.settings.max_key_storage_bytes, "ceiling": self.ceiling()}
+
+    def ceiling(self) -> float:
+        """The bytes that all owners together may store, measured at most once a second."""
+        second = int(time.monotonic())
+        if self._ceiling[0] != second:
+            self._ceiling = (second, self._measure_ceiling())
+        return self._ceiling[1]
+
+    def _measure_ceiling(self) -> float:
+        memory = self.redis.info("memory")
+        # The allocator rounds sizes up by as much as a quarter, and running jobs must still fit.
+        bounds = [0.7 * (memory["maxmemory"] or memory["total_system_memory"] / 2)]
+        if self._is_embedded:
+            # Compacting the append-only file needs room for a second copy of everything.
+            free = shutil.disk_usage(self.settings.data_dir).free
+            bounds.append((free + self.stored_bytes() - 2**28) / 3)
+        if self.settings.max_storage_bytes is not None:
+            bounds.append(self.settings.max_storage_bytes)
+        return float(min(bounds))
+
+    def stored_bytes(self) -> int:
+        return int(self.redis.hget(key("usage"), "total") or 0)
+
+    def earlier(self, once: Once | None, *scope: str) -> str | None:
+        """What an earlier request with this idempotency key made."""
+        made = self.apply("repeated", once=once, scope=scope)[1] if once else None
+        return str(made[0].decode()) if made else None
+
+    def read(self, kind: Kind, id: str, names: Sequence[str], owner: str | None) -> Record:
+        """Fields of a record. Another owner's record is not found; `None` may read any."""
+        found, version, *values = self.redis.hmget(key(kind, id), "owner", "format", *names)
+        if found is None or owner not in (None, found.decode()):
+            raise DirectSEMError("not_found", f"You have no {kind} with this id. It may have been deleted.")
+        require_format(version)
+        return {name: value or b"" for name, value in zip(names, values, strict=True)}
+
+    def page(
+        self, kind: Kind, owner: str, names: Sequence[str], limit: int, cursor: str | None
+    ) -> tuple[dict[str, Record], str | None]:
+        """The owner's records that are older than `cursor`, newest first, and the next page's cursor."""
+        start = f"({cursor}" if cursor else "+"
+        ids = [
+            id.decode() for id in self.redis.zrevrangebylex(key(f"{kind}s", owner), start, "-", 0, limit + 1)
+        ]
+        records = {}
+        for id in ids[:limit]:
+            try:
+                records[id] = self.read(kind, id, names, owner)
+            except DirectSEMError as error:
+                if error.code != "not_found":
+                    raise
+        return records, ids[limit - 1] if len(ids) > limit else None
