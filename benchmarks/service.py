@@ -1,0 +1,240 @@
+"""Times the service over HTTP on loopback.
+
+Run from the project's root: python -m benchmarks.service [start] [latency] [draws] [upload] [load]
+lavaan is timed beside it if the variable RSCRIPT, or PATH, gives an Rscript.
+"""
+
+import http.client
+import json
+import os
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+from tests.service.harness import ROOT, Server, command, until
+from tests.service.surveys import ENDLESS_DRAWS, LONG_ROWS, MODEL, answers, long_fit
+
+import directsem
+
+DEMOCRACY = json.loads((ROOT / "examples" / "political_democracy.json").read_text())
+SMALL_FIT = {"model": DEMOCRACY["model"], "data": DEMOCRACY["data"]}
+WAIT = {"Prefer": "wait=120"}
+LAVAAN = """
+suppressMessages(library(lavaan))
+fit <- function() suppressWarnings(sem(commandArgs(TRUE)[1], PoliticalDemocracy, estimator = "IV"))
+invisible(replicate(3, fit()))
+cat(median(replicate(30, system.time(fit())[["elapsed"]])))
+"""
+
+
+@contextmanager
+def serving(**settings):
+    with tempfile.TemporaryDirectory() as folder, Server(folder, **settings) as server:
+        server.client.upload(answers())
+        yield server
+
+
+def timed(action, *arguments, **options):
+    began = time.perf_counter()
+    action(*arguments, **options)
+    return time.perf_counter() - began
+
+
+def median_time(repeats, action, *arguments, **options):
+    return statistics.median(timed(action, *arguments, **options) for _ in range(repeats))
+
+
+class Connection(http.client.HTTPConnection):
+    """The standard library's client, which adds less time of its own than others do."""
+
+    def __init__(self, server):
+        super().__init__("127.0.0.1", server.port, timeout=120, blocksize=2**20)
+
+    def call(self, method, path, body=None, headers=None):
+        self.request(method, path, body, headers or {})
+        response = self.getresponse()
+        reply = response.read()
+        assert response.status < 300, reply
+        return reply
+
+    def finish(self, body):
+        reply = self.call("POST", "/v1/jobs", body, WAIT)
+        assert b'"status":"succeeded"' in reply[:100], reply[:1000]
+        return reply
+
+
+def round_trips(server, count=500):
+    connection, body = Connection(server), json.dumps(SMALL_FIT).encode()
+    return np.percentile([timed(connection.finish, body) for _ in range(count + 20)][20:], [50, 95]) * 1000
+
+
+def start():
+    print(f"directsem --help: {median_time(7, command, '--help'):.2f} s (target: under 0.5)")
+    with tempfile.TemporaryDirectory() as folder:
+        server = Server(folder)
+        print(f"serve until ready: {timed(server.start):.1f} s (target: under 8)")
+        server.stop()
+
+
+def latency():
+    library = 1000 * median_time(200, directsem.fit, **SMALL_FIT)
+    with serving() as server:
+        median, idle = round_trips(server)
+        endless = server.client.submit(long_fit(server.client.upload(answers(LONG_ROWS)), ENDLESS_DRAWS))
+        until(lambda: len(server.holders(endless)) == 2)
+        _, busy = round_trips(server)
+        assert server.client.job(endless)["status"] == "running"
+    print(f"small fit: library {library:.1f} ms; round trip {median:.1f} ms")
+    print(f"  95th percentile: idle {idle:.1f} ms; long workers busy {busy:.1f} ms", end="; ")
+    print(f"{busy / idle:.2f} times (target: at most 3)")
+    if rscript := os.environ.get("RSCRIPT") or shutil.which("Rscript"):
+        one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        lavaan = 1000 * float(
+            subprocess.check_output([rscript, "-", SMALL_FIT["model"]], input=LAVAAN, text=True, env=one_core)
+        )
+        print(f"  lavaan IV: {lavaan:.0f} ms; round trip {median / lavaan:.2f} of it (target: at most 0.25)")
+
+
+def draws():
+    jobs = {
+        "Political Democracy": SMALL_FIT,
+        "Political Democracy, plain intervals": SMALL_FIT | {"intervals": "plain"},
+        "6 items, 5,000 rows": {"model": MODEL, "data": answers(5000)},
+    }
+    jobs = {name: job | {"bootstrap": {"draws": 100_000}} for name, job in jobs.items()}
+    seconds = {name: [median_time(3, directsem.fit, **job)] for name, job in jobs.items()}
+    for workers in (1, 2):
+        with serving(workers=workers) as server:
+            for name, job in jobs.items():
+                connection, times = Connection(server), []
+                for _ in range(3):
+                    began = time.perf_counter()
+                    reply = connection.finish(json.dumps(job).encode())
+                    times.append(time.perf_counter() - began)
+                    connection.call("DELETE", f"/v1/jobs/{json.loads(reply)['id']}")
+                seconds[name].append(statistics.median(times))
+    for name, (library, one, two) in seconds.items():
+        print(f"100,000 draws, {name}: library {library:.2f} s")
+        print(f"  one worker {one:.2f} s, {one / library:.2f} times the library (target: at most 1.3)")
+        print(f"  two workers {two:.2f} s, {one / two:.2f} times faster than one (target: at least 1.7)")
+
+
+def resident(processes):
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss
+    return total
+
+
+def transfer_seconds(path):
+    """The time to send a file over loopback and write it down, with no HTTP."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as pool:
+
+        def receive():
+            with listener.accept()[0] as peer, tempfile.TemporaryFile() as target:
+                while block := peer.recv(2**20):
+                    target.write(block)
+
+        began, received = time.perf_counter(), pool.submit(receive)
+        with socket.create_connection(listener.getsockname()) as sender, path.open("rb") as file:
+            sender.sendfile(file)
+        received.result()
+        return time.perf_counter() - began
+
+
+def upload_file(name, path):
+    size = path.stat().st_size
+    polars, transfer = median_time(3, pl.read_csv, path), transfer_seconds(path)
+    with serving() as server, ThreadPoolExecutor(1) as pool:
+        family = server.family()
+
+        def send():
+            with path.open("rb") as file:
+                return timed(Connection(server).call, "POST", "/v1/datasets", file, {"Content-Length": size})
+
+        def watched(probe):
+            sending, seen = pool.submit(send), []
+            while not sending.done():
+                seen.append(probe())
+                time.sleep(0.01)
+            sending.result()
+            return max(seen)
+
+        before = resident(family)
+        memory = watched(lambda: resident(family)) - before
+        ready = statistics.median(send() for _ in range(3))
+        other = Connection(server)
+        stall = watched(lambda: timed(other.call, "GET", "/v1/jobs"))
+    print(f"{size / 1e6:.0f} MB of {name}: {ready:.2f} s; polars {polars:.2f} s; transfer {transfer:.2f} s")
+    print(f"  {(ready - transfer) / polars:.1f} times polars, plus the transfer (target: at most 3)")
+    print(f"  memory of all parts rose by {memory / size:.1f} times the file (target: under 5)")
+    print(f"  slowest other request meanwhile: {1000 * stall:.0f} ms")
+
+
+def upload():
+    random = np.random.default_rng(0)
+    tables = {
+        "decimals": lambda: random.normal(size=(312_000, 50)).round(3),
+        "one-digit answers": lambda: random.integers(1, 6, size=(1_000_000, 50), dtype=np.int8),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for name, table in tables.items():
+            pl.from_numpy(table()).write_csv(Path(folder) / "answers.csv")
+            upload_file(name, Path(folder) / "answers.csv")
+
+
+def load(clients=50, seconds=60):
+    body, stop = json.dumps(SMALL_FIT).encode(), threading.Event()
+    with serving() as server, ThreadPoolExecutor(clients) as pool:
+
+        def client():
+            connection, times = Connection(server), []
+            while not stop.is_set():
+                began = time.perf_counter()
+                job = json.loads(connection.call("POST", "/v1/jobs", body))
+                while job["status"] in ("queued", "running"):
+                    time.sleep(0.05)
+                    job = json.loads(connection.call("GET", f"/v1/jobs/{job['id']}"))
+                assert job["status"] == "succeeded", job
+                times.append(time.perf_counter() - began)
+                # Results stay until they are deleted, and they would hide a leak in Redis.
+                connection.call("DELETE", f"/v1/jobs/{job['id']}")
+            return times
+
+        running, memory = [pool.submit(client) for _ in range(clients)], []
+        try:
+            for _ in range(6):
+                time.sleep(seconds / 6)
+                memory.append(resident(server.family()) / 1e6)
+        finally:
+            stop.set()
+    errors = [future.exception() for future in running if future.exception()]
+    times = [each for future in running if not future.exception() for each in future.result()]
+    median, slow = 1000 * np.percentile(times, [50, 95])
+    print(f"{clients} clients for {seconds} s: {len(times) / seconds:.0f} jobs/s; errors: {errors or 'none'}")
+    print(f"  latency: median {median:.0f} ms; 95th percentile {slow:.0f} ms")
+    print(f"  memory of all parts, every {seconds / 6:.0f} s: {', '.join(f'{mb:.0f}' for mb in memory)} MB")
+
+
+PARTS = {part.__name__: part for part in (start, latency, draws, upload, load)}
+
+
+def main(names=PARTS):
+    for name in names:
+        PARTS[name]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or PARTS)

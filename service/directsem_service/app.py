@@ -1,0 +1,95 @@
+"""The FastAPI application."""
+
+import asyncio
+import gc
+import json
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from ipaddress import ip_address
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi_swagger import patch_fastapi
+
+from directsem.errors import DirectSEMError
+from directsem_service import problems, spec
+from directsem_service.context import Service
+from directsem_service.gate import Gate
+from directsem_service.routes import datasets, exports, jobs, models, operations
+from directsem_service.settings import Settings
+from directsem_worker.housekeeping import keep_house
+from directsem_worker.store import OUTAGES, Store
+from directsem_worker.work import RELEASE
+
+logger = logging.getLogger(__name__)
+
+
+def _risks(store: Store, _: Settings) -> list[str]:
+    """Ways in which Redis is set up to lose what users store."""
+    info = store.redis.info()
+    risks = [] if info["aof_enabled"] else ["appendonly yes"]
+    return risks if info["maxmemory_policy"] == "noeviction" else [*risks, "maxmemory-policy noeviction"]
+
+
+async def _inspect_redis(service: Service) -> None:
+    # Doing this in a helper process also has one ready for the first upload.
+    with suppress(DirectSEMError, *OUTAGES):
+        for setting in await service.offloader.run(_risks):
+            logger.warning("Redis can lose jobs and datasets. Give it the setting '%s'.", setting)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    service: Service = app.state.service
+    chores = (service.watcher.listen(), keep_house(service.store), _inspect_redis(service))
+    tasks = [asyncio.create_task(chore) for chore in chores]
+    yield
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def create_app() -> FastAPI:
+    """The routes alone. `serve_api` gives them a service to act on."""
+    app = FastAPI(
+        title="DirectSEM",
+        version=RELEASE,
+        summary="Structural equation models by direct, non-iterative methods.",
+        lifespan=_lifespan,
+        docs_url=None,
+        redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys(problems.HANDLED, problems.handle),
+        responses={
+            "4XX": problems.documented("The request is refused. `detail` names the cause and the remedy."),
+            503: problems.documented("A part of the service is away. Try again after `Retry-After`."),
+            507: problems.documented("The server's storage is nearly full."),
+        },
+    )
+    for module in (jobs, exports, datasets, models, operations):
+        app.include_router(module.router)
+    patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
+    generate = app.openapi
+    app.openapi = cache(lambda: spec.complete(generate()))  # type: ignore[method-assign]
+    return app
+
+
+def serve_api(settings: Settings, listener: socket.socket) -> None:
+    app = create_app()
+    app.state.service = Service(settings, loopback=ip_address(listener.getsockname()[0]).is_loopback)
+    app.add_middleware(Gate, service=app.state.service)
+    # An access log would hold query strings, which can hold values from the data.
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, proxy_headers=False, ws="none", timeout_graceful_shutdown=2
+    )
+    # Otherwise the collector walks every imported module now and then, and requests wait for it.
+    gc.freeze()
+    uvicorn.Server(config).run([listener])
+
+
+if __name__ == "__main__":
+    print(json.dumps(create_app().openapi(), indent=2, ensure_ascii=False))

@@ -1,0 +1,254 @@
+"""The `directsem` command. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from directsem_service.settings import Settings
+
+app = typer.Typer(
+    help="Structural equation models by direct, non-iterative methods.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+keys_app = typer.Typer(
+    help="Add, list and revoke API keys, also while the service runs.", no_args_is_help=True
+)
+app.add_typer(keys_app, name="keys")
+
+THREAD_VARIABLES = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+Host = Annotated[
+    str | None, Option(help="Address to listen on. Any but loopback needs keys. [default: 127.0.0.1]")
+]
+Port = Annotated[int | None, Option(help="[default: 8000]")]
+DataDir = Annotated[Path | None, Option(help="The embedded server's folder. [default: ~/.directsem]")]
+RedisUrl = Annotated[str | None, Option(help="Use this Redis instead of the embedded server.")]
+Workers = Annotated[int | None, Option(help="Processes for long jobs. [default: one for each core]")]
+InputFile = Annotated[Path, Argument(exists=True, dir_okay=False)]
+Read = Annotated[
+    str | None, Option(metavar="JSON", help="How to read the data: an upload's options, or @FILE.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print the whole result as JSON.")]
+
+
+class Queue(StrEnum):
+    SHORT = "short"
+    LONG = "long"
+
+
+def _settings(**flags: Any) -> "Settings":
+    from pydantic import ValidationError
+
+    from directsem_service.parsing import invalid
+    from directsem_service.settings import Settings
+
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        raise invalid(error.errors()) from None
+
+
+@app.command()
+def serve(
+    host: Host = None,
+    port: Port = None,
+    data_dir: DataDir = None,
+    workers: Workers = None,
+    redis_url: RedisUrl = None,
+) -> None:
+    """Run the whole service: API, workers and Redis."""
+    from directsem_service import supervisor
+    from directsem_worker.logs import start_logging
+
+    start_logging("serve")
+    supervisor.serve(_settings(host=host, port=port, data_dir=data_dir, workers=workers, redis_url=redis_url))
+
+
+@app.command()
+def api(
+    host: Host = None,
+    port: Port = None,
+    data_dir: DataDir = None,
+    redis_url: RedisUrl = None,
+    inherited: Annotated[int | None, Option("--socket", hidden=True)] = None,
+) -> None:
+    """Run only the API, with the reconciler and webhook delivery."""
+    import socket
+
+    from directsem_service import embedded, supervisor
+    from directsem_service.app import serve_api
+    from directsem_worker.logs import start_logging
+
+    start_logging("api")
+    with embedded.addressed(
+        _settings(host=host, port=port, data_dir=data_dir, redis_url=redis_url)
+    ) as settings:
+        serve_api(
+            settings, supervisor.listen(settings) if inherited is None else socket.socket(fileno=inherited)
+        )
+
+
+@app.command()
+def worker(
+    queue: Annotated[Queue, Option(help="The kind of job to take.")] = Queue.LONG,
+    workers: Annotated[
+        int | None, Option(help="Processes. [default: one for each core; 2 for short jobs]")
+    ] = None,
+    data_dir: DataDir = None,
+    redis_url: RedisUrl = None,
+    check: Annotated[bool, Option("--check", help="Only test that such a worker here is connected.")] = False,
+) -> None:
+    """Run only a worker, on this machine or another."""
+    from directsem_service import embedded
+    from directsem_worker import broker
+    from directsem_worker.logs import start_logging
+    from directsem_worker.pool import run_worker
+    from directsem_worker.store import Store
+
+    start_logging(f"worker-{queue}")
+    count = {"short_workers" if queue is Queue.SHORT else "workers": workers}
+    with embedded.addressed(_settings(data_dir=data_dir, redis_url=redis_url, **count)) as settings:
+        store = Store(settings)
+        if not check:
+            run_worker(store, queue.value)
+        elif broker.worker_name(queue.value) not in broker.connected_names(store):
+            sys.exit(f"No {queue}-job worker on this machine is connected to Redis.")
+
+
+def _run_locally(fields: dict[str, Any], data_file: Path | None, read: str | None, as_json: bool) -> None:
+    from directsem.results.summary import summary
+
+    from directsem_service import local
+
+    result = local.run(local.plan_for(fields, data_file, local.option_object(read, "--read"), _settings()))
+    typer.echo(result.model_dump_json() if as_json else summary(result))
+
+
+@app.command()
+def fit(
+    model_file: InputFile,
+    data_file: InputFile,
+    estimator: Annotated[str | None, Option(help="2sls, ridge, mom or croon.")] = None,
+    se: Annotated[
+        str | None, Option(help="standard, robust, bootstrap, jackknife, replicate or none.")
+    ] = None,
+    draws: Annotated[int | None, Option(help="Bootstrap with this many draws.")] = None,
+    interval: Annotated[
+        str | None, Option(help="Bootstrap intervals: percentile, bca, basic or normal.")
+    ] = None,
+    missing: Annotated[str | None, Option(help="auto, listwise, two_stage or available.")] = None,
+    ordinal: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="An ordinal item. Repeat it for more.")
+    ] = None,
+    weights: Annotated[str | None, Option(metavar="COLUMN", help="Sampling weights.")] = None,
+    cluster: Annotated[str | None, Option(metavar="COLUMN", help="Each row's cluster.")] = None,
+    strata: Annotated[str | None, Option(metavar="COLUMN", help="Each row's stratum.")] = None,
+    group: Annotated[str | None, Option(metavar="COLUMN", help="Estimate for each group.")] = None,
+    level: Annotated[float | None, Option(help="Coverage of intervals. [default: 0.95]")] = None,
+    seed: Annotated[int | None, Option(help="[default: 1]")] = None,
+    options: Annotated[
+        str | None, Option(metavar="JSON", help="Any other fields of a job, or @FILE.")
+    ] = None,
+    read: Read = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a model to a data file, with no server."""
+    from directsem_service import local
+
+    flags = {
+        "model": local.model_in(model_file),
+        **{"estimator": estimator, "se": se, "bootstrap": {"draws": draws, "interval": interval}},
+        **{"missing": missing, "ordinal": ordinal, "level": level, "seed": seed},
+        **{"weights": weights, "cluster": cluster, "strata": strata, "group": group},
+    }
+    _run_locally(local.merged(local.option_object(options, "--options"), flags), data_file, read, as_json)
+
+
+@app.command()
+def run(
+    request_file: InputFile,
+    data_file: Annotated[Path | None, Argument(exists=True, dir_okay=False)] = None,
+    read: Read = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run a fit, comparison or study from its JSON request, with no server."""
+    from directsem_service.parsing import json_object
+
+    _run_locally(json_object(request_file.read_bytes(), str(request_file)), data_file, read, as_json)
+
+
+@app.command()
+def backup(file: Annotated[Path, Argument(dir_okay=False)], data_dir: DataDir = None) -> None:
+    """Save everything in the embedded server to one file."""
+    from directsem_service import embedded
+
+    embedded.back_up(_settings(data_dir=data_dir), file)
+
+
+@app.command()
+def restore(file: InputFile, data_dir: DataDir = None) -> None:
+    """Fill a new data folder from a backup."""
+    from directsem_service import embedded
+
+    embedded.restore(_settings(data_dir=data_dir), file)
+
+
+@keys_app.command("add")
+def add_key(name: str, data_dir: DataDir = None, redis_url: RedisUrl = None) -> None:
+    """Print a new key. Keys with the same name share their datasets and jobs."""
+    from directsem_service import embedded, keys
+
+    with embedded.opened(_settings(data_dir=data_dir, redis_url=redis_url)) as store:
+        typer.echo(keys.add(store, name))
+
+
+@keys_app.command("list")
+def list_keys(data_dir: DataDir = None, redis_url: RedisUrl = None) -> None:
+    """Print each key's name, id and date."""
+    from directsem_service import embedded, keys
+    from directsem_worker.jobs import moment
+
+    with embedded.opened(_settings(data_dir=data_dir, redis_url=redis_url)) as store:
+        for digest, record in keys.stored(store).items():
+            typer.echo(
+                f"{record.name}\t{digest[: keys.ID_LENGTH]}\t{moment(record.created):%Y-%m-%d %H:%M} UTC"
+            )
+
+
+@keys_app.command("revoke")
+def revoke_keys(
+    name: str,
+    key_id: Annotated[str | None, Option("--id", help="Revoke only this one of the name's keys.")] = None,
+    data_dir: DataDir = None,
+    redis_url: RedisUrl = None,
+) -> None:
+    """Revoke a name's keys. Its datasets and jobs stay."""
+    from directsem_service import embedded, keys
+
+    with embedded.opened(_settings(data_dir=data_dir, redis_url=redis_url)) as store:
+        typer.echo(f"Keys revoked: {keys.revoke(store, name, key_id)}", err=True)
+
+
+def main() -> None:
+    # The number of threads changes the last bits of a result, and BLAS reads these when it is loaded.
+    os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    try:
+        app(prog_name="directsem")
+    except Exception as error:
+        from pydantic_settings import SettingsError
+        from redis import RedisError
+
+        from directsem.errors import DirectSEMError
+
+        if not isinstance(error, DirectSEMError | OSError | RedisError | SettingsError):
+            raise
+        sys.exit(f"Error: {error}")

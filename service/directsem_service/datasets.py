@@ -1,0 +1,131 @@
+"""Storing, describing and appending to datasets."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from pydantic_core import from_json, to_json
+
+from directsem.data.columns import Column
+from directsem.errors import DirectSEMError, suggestion
+from directsem_service.importing import Imported, ImportOptions, append_rows, describe, read_file
+from directsem_service.settings import Settings
+from directsem_worker import tables
+from directsem_worker.jobs import moment
+from directsem_worker.store import Once, Record, Store, new_id, retried
+
+FIELDS = ("version", "created", "updated", "description")
+MOST_NOTES = 200
+
+
+class UploadOptions(ImportOptions):
+    name: str | None = Field(None, max_length=255, description="A name to show. The default is the file's.")
+
+
+class AppendOptions(ImportOptions):
+    id_column: str | None = Field(
+        None, description="A column that identifies each response. Rows that are already stored are skipped."
+    )
+
+
+def view(id: str, record: Record) -> dict[str, Any]:
+    """The fields of a `Dataset`."""
+    return {
+        "id": id,
+        "version": int(record["version"]),
+        "created_at": moment(record["created"]),
+        "updated_at": moment(record["updated"]),
+        **from_json(record["description"]),
+    }
+
+
+def _description(name: str | None, data: Imported) -> bytes:
+    columns = [describe(name, column) for name, column in data.columns.items()]
+    return to_json({"name": name, "rows": data.rows, "columns": columns, "notes": data.notes})
+
+
+def create(
+    store: Store, settings: Settings, owner: str, path: Path, options: UploadOptions, once: Once | None
+) -> str:
+    if earlier := store.earlier(once, "once", "dataset", owner):
+        return earlier
+    data = read_file(path, options, settings.import_limits)
+    _, (id,) = store.apply(
+        "create_dataset",
+        _description(options.name, data),
+        id=new_id(),
+        once=once,
+        **tables.stage(store, owner, data.columns),
+        **store.allowance(owner),
+    )
+    return str(id.decode())
+
+
+def append(
+    store: Store,
+    settings: Settings,
+    owner: str,
+    id: str,
+    path: Path,
+    options: AppendOptions,
+    once: Once | None,
+) -> int:
+    """Store a new version with the file's rows after the old ones. Gives the number added."""
+    if store.earlier(once, "appends", id):
+        return 0
+    new = read_file(path, options, settings.import_limits)
+
+    def attempt() -> int:
+        record = store.read("dataset", id, (*FIELDS, "table"), owner)
+        old = view(id, record)
+        merged = append_rows(tables.load(store, record["table"].decode()), new, settings.import_limits)
+        if options.id_column is not None:
+            merged = _without_repeats(merged, old["rows"], options.id_column)
+        if merged.rows == old["rows"]:
+            return 0
+        notes = list(dict.fromkeys([*old["notes"], *merged.notes]))
+        if len(notes) > MOST_NOTES:
+            del notes[MOST_NOTES // 2 : -MOST_NOTES // 2]
+        verdict, _ = store.apply(
+            "append_dataset",
+            _description(old["name"], replace(merged, notes=notes)),
+            id=id,
+            version=old["version"],
+            once=once,
+            **tables.stage(store, owner, merged.columns),
+            **store.allowance(owner),
+        )
+        return int(merged.rows - old["rows"]) if verdict == "ok" else 0
+
+    return retried(attempt)
+
+
+def _without_repeats(merged: Imported, stored: int, name: str) -> Imported:
+    """Drop the rows after the first `stored` whose id came before. Their answers must be the same."""
+    if name not in merged.columns:
+        raise DirectSEMError(
+            "unknown_variable", f"id_column '{name}' is not a column.{suggestion(name, merged.columns)}"
+        )
+    ids = merged.columns[name].values
+    if np.isnan(ids[stored:]).any():
+        raise DirectSEMError("missing_id", f"A new row has no value in id_column '{name}'. Give each one.")
+    _, first, inverse = np.unique(ids, return_index=True, return_inverse=True)
+    original = first[inverse]
+    repeats = np.flatnonzero(original != np.arange(len(ids)))
+    repeats = repeats[repeats >= stored]
+    for other, column in merged.columns.items():
+        now, before = column.values[repeats], column.values[original[repeats]]
+        differing = repeats[(now != before) & ~(np.isnan(now) & np.isnan(before))]
+        if len(differing):
+            raise DirectSEMError(
+                "row_conflict",
+                f"New row {differing[0] - stored + 1} repeats an earlier '{name}' with another value in "
+                f"'{other}'. Nothing was added. To change answers, upload a new dataset.",
+            )
+    columns: dict[str, Column] = {
+        other: replace(column, values=np.delete(column.values, repeats))
+        for other, column in merged.columns.items()
+    }
+    return replace(merged, columns=columns, rows=merged.rows - len(repeats))

@@ -1,0 +1,82 @@
+"""CSV files for Excel and R: UTF-8 with a byte-order mark, text quoted, missing values empty."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic_core import from_json
+
+from directsem.errors import DirectSEMError
+from directsem_worker.jobs import FinishedJob
+
+BLOCK_CELLS = 2**19
+# Where the list separator is a semicolon, Excel also starts a cell after one, or after a line break.
+_FORMULA_START = re.compile(r"""^(?=['\t\r])|(?:^|(?<=[;\r\n]))(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    return _FORMULA_START.sub("'", cell)
+
+
+def _lines(frame: pl.DataFrame) -> bytes:
+    return frame.write_csv(include_header=False, quote_style="non_numeric", line_terminator="\r\n").encode()
+
+
+def _header(names: Sequence[str]) -> bytes:
+    return "\ufeff".encode() + _lines(pl.DataFrame([[as_text(name)] for name in names], orient="col"))
+
+
+def _parameter_rows(result: dict[str, Any]) -> list[dict[str, Any]]:
+    if result["kind"] == "compare":
+        return [
+            {"estimator": name, **row} for name, fit in result["fits"].items() for row in fit["parameters"]
+        ]
+    rows: list[dict[str, Any]] = result["summary" if result["kind"] == "simulate" else "parameters"]
+    return rows
+
+
+def parameters_csv(result: bytes) -> bytes:
+    rows = _parameter_rows(from_json(result))
+    leading = ("estimator", "n", "lhs", "op", "rhs", "label", "group")
+    names = sorted(rows[0], key=lambda name: name not in leading) if rows else ["lhs", "op", "rhs"]
+
+    def cell(value: Any) -> Any:
+        if isinstance(value, bool):
+            return str(value).upper()
+        return as_text(value) if isinstance(value, str) else value
+
+    return _header(names) + _lines(pl.DataFrame({name: [cell(row[name]) for row in rows] for name in names}))
+
+
+def _numbered(counter: str, names: Sequence[str], blocks: Iterable[NDArray[np.float64]]) -> Iterator[bytes]:
+    """A first column counts from 1, so that a row with no values is not a blank line, which R would skip."""
+    while counter in names:
+        counter += "_"
+    yield _header([counter, *names])
+    written = 0
+    for block in blocks:
+        step = max(1, BLOCK_CELLS // len(names))
+        for start in range(0, len(block), step):
+            rows = block[start : start + step]
+            frame = pl.from_numpy(np.where(np.isfinite(rows), rows, np.nan), orient="row").fill_nan(None)
+            yield _lines(frame.with_row_index(offset=written + 1))
+            written += len(rows)
+
+
+def draws_csv(job: FinishedJob) -> Iterator[bytes]:
+    plan = job.plan()
+    names, chunks = plan.draw_names(), job.chunks()
+    if list(plan.chunk_sizes) != job.work.chunk_sizes:
+        raise DirectSEMError("no_draws", "This release cuts the job's draws differently. Submit it again.")
+    return _numbered("draw", names, (plan.draw_rows(index, chunks[index]) for index in range(len(chunks))))
+
+
+def scores_csv(job: FinishedJob) -> Iterator[bytes]:
+    scores = job.plan().scores()
+    if not scores:
+        raise DirectSEMError("no_scores", "This model has no factors, so it has no factor scores.")
+    return _numbered("row", list(scores), [np.column_stack(list(scores.values()))])

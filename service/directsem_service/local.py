@@ -1,0 +1,81 @@
+"""Running a request in this process, for the command line."""
+
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+
+from directsem import planning
+from directsem.errors import DirectSEMError
+from directsem.plan import Plan
+from directsem.results.schema import Result
+from directsem_service.bodies import StudyJob, job_body
+from directsem_service.importing import ImportOptions, read_data, read_file
+from directsem_service.parsing import json_object, validated
+from directsem_service.settings import Settings
+
+PROGRESS_SECONDS = 0.5
+
+
+def model_in(path: Path) -> str | dict[str, Any]:
+    """lavaan syntax, or the JSON form."""
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise DirectSEMError("invalid_model", f"{path} is not text in UTF-8. Save it as that.") from None
+    return json_object(text.encode(), str(path)) if text.lstrip().startswith("{") else text
+
+
+def option_object(text: str | None, flag: str) -> dict[str, Any]:
+    """A flag's value: a JSON object, or `@FILE` that holds one."""
+    if text is None:
+        return {}
+    return json_object(Path(text[1:]).read_bytes() if text.startswith("@") else text.encode(), flag)
+
+
+def merged(options: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """The options with the flags that were given. Neither silently overrides the other."""
+    result = dict(options)
+    for name, value in flags.items():
+        if isinstance(value, dict) and isinstance(result.get(name, {}), dict):
+            value = merged(result.get(name, {}), value) or None
+        elif value is not None and name in result:
+            raise DirectSEMError("invalid_request", f"'{name}' is given twice. Leave it out of --options.")
+        if value is not None:
+            result[name] = value
+    return result
+
+
+def plan_for(
+    fields: dict[str, Any], data_file: Path | None, reading: dict[str, Any], settings: Settings
+) -> Plan:
+    """Plan a body of `POST /v1/jobs`. `data_file` stands for its `data`."""
+    for name in ("dataset_id", "webhook", "population_job_id"):
+        if fields.get(name) is not None:
+            raise DirectSEMError("invalid_request", f"'{name}' needs the service. Leave it out.")
+    if data_file and (fields.get("data") is not None or fields.get("kind") == "simulate"):
+        raise DirectSEMError(
+            "invalid_request", "This request makes or holds its own data. Leave out DATA_FILE."
+        )
+    body = job_body(fields | {"data": data_file} if data_file else fields)
+    if isinstance(body, StudyJob) or body.data is None:
+        if reading:
+            raise DirectSEMError("invalid_request", "--read has no data to apply to. Leave it out.")
+        return planning.plan(body, None, settings.limits)
+    options = validated(ImportOptions, reading)
+    limits = settings.import_limits
+    data = read_file(data_file, options, limits) if data_file else read_data(body.data, options, limits)
+    for note in data.notes:
+        Console(stderr=True).out(f"Note: {note}", highlight=False)
+    names = planning.needed_columns(body, list(data.columns), settings.limits)
+    return planning.plan(body, {name: data.columns[name] for name in names}, settings.limits)
+
+
+def run(plan: Plan) -> Result:
+    console = Console(stderr=True)
+    if not console.is_terminal or plan.seconds < PROGRESS_SECONDS:
+        return planning.run(plan)
+    with Progress(console=console, transient=True) as bar:
+        task = bar.add_task("Working", total=None)
+        return planning.run(plan, lambda done, total: bar.update(task, completed=done, total=total))

@@ -1,0 +1,105 @@
+"""Every error as an RFC 9457 problem."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+import redis
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from directsem.errors import DirectSEMError
+from directsem_service.parsing import invalid
+from directsem_service.views import View
+from directsem_worker.store import OUTAGES
+
+MEDIA_TYPE = "application/problem+json"
+STATUS = {
+    "key_required": 401,
+    "key_invalid": 401,
+    "foreign_request": 403,
+    "not_found": 404,
+    "no_result": 409,
+    "no_draws": 409,
+    "no_scores": 409,
+    "job_ended": 409,
+    "table_gone": 409,
+    "row_conflict": 409,
+    "newer_format": 409,
+    "upload_too_large": 413,
+    "rate_limited": 429,
+    "queue_quota": 429,
+    "storage_quota": 429,
+    "internal_error": 500,
+    "unavailable": 503,
+    "storage_full": 507,
+}
+"""Any other code is bad input, which is 422."""
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "60"}, 503: {"Retry-After": "2"}}
+HANDLED = (
+    DirectSEMError,
+    RequestValidationError,
+    HTTPException,
+    ClientDisconnect,
+    *OUTAGES,
+    redis.OutOfMemoryError,
+)
+
+
+class Problem(View):
+    """An error, as RFC 9457 describes."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str
+    """Stable, for programs."""
+    detail: str
+    """The cause and the remedy, for people."""
+    line: int | None = None
+    """The place in the model's text."""
+    column: int | None = None
+
+
+def documented(description: str) -> dict[str, Any]:
+    return {
+        "description": description,
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
+    }
+
+
+def respond(
+    error: DirectSEMError, status: int | None = None, headers: Mapping[str, str] | None = None
+) -> Response:
+    status = status or STATUS.get(error.code, 422)
+    problem = Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        code=error.code,
+        detail=error.detail,
+        line=error.line,
+        column=error.column,
+    )
+    return Response(
+        problem.model_dump_json(exclude_none=True), status, headers or _HEADERS.get(status), MEDIA_TYPE
+    )
+
+
+async def handle(request: Request, error: Exception) -> Response:
+    match error:
+        case DirectSEMError():
+            return respond(error)
+        case RequestValidationError():
+            return respond(invalid(error.errors()))
+        case HTTPException(status_code=status):
+            code = HTTPStatus(status).name.lower()
+            return respond(DirectSEMError(code, f"{error.detail}. See /docs."), status, error.headers)
+        case ClientDisconnect():
+            return respond(DirectSEMError("incomplete_body", "The body was cut short."), 400)
+        case redis.OutOfMemoryError():
+            return respond(DirectSEMError("storage_full", "Redis is out of memory. Delete datasets or jobs."))
+        case _:
+            return respond(DirectSEMError("unavailable", "Redis cannot be reached. Try again shortly."))

@@ -1,0 +1,34 @@
+"""Headers and query parameters that several routes take."""
+
+import hashlib
+from typing import Annotated
+
+from fastapi import Header, Query
+from pydantic import Field
+
+from directsem.schema import Strict
+from directsem_worker.store import Once
+
+
+class PageQuery(Strict):
+    limit: int = Field(50, ge=1, le=200, description="Items on a page.")
+    cursor: str | None = Field(None, pattern="^[0-9a-f]{32}$", description="The last page's `next`.")
+
+
+Paging = Annotated[PageQuery, Query()]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="The same key with the same request has its effect only once.",
+    ),
+]
+
+
+def once(key: str, *request: bytes) -> Once:
+    digest = hashlib.sha256()
+    for part in request:
+        digest.update(part)
+    return Once(key, digest.hexdigest())

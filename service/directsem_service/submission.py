@@ -1,0 +1,122 @@
+"""From a request's body to a stored job. Whatever can be known without fitting is refused here."""
+
+import base64
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+from directsem.studies.population import population_from
+from pydantic_core import from_json
+
+from directsem import planning
+from directsem.data.columns import Columns
+from directsem.errors import DirectSEMError
+from directsem.results.schema import FitResult
+from directsem_service.bodies import SERVICE_FIELDS, CompareJob, FitJob, StudyJob, Webhook, job_body
+from directsem_service.importing import ImportOptions, read_data
+from directsem_service.parsing import json_object
+from directsem_service.settings import Settings
+from directsem_worker import jobs, tables
+from directsem_worker.addresses import check_destination
+from directsem_worker.store import Once, Store, retried
+from directsem_worker.work import Work
+
+LIGHT_BODY_BYTES = 2**18
+LIGHT_CELLS = 10**6
+
+
+class Heavy(Exception):
+    """The submission has too much data to be handled in the API's own process."""
+
+
+@dataclass(frozen=True)
+class Source:
+    columns: Columns | None = None
+    table: str | None = None
+    version: int | None = None
+    notes: tuple[str, ...] = ()
+
+
+def submit(store: Store, settings: Settings, owner: str, text: bytes, once: Once | None, light: bool) -> str:
+    """Store the job and give its id. With `light`, raise `Heavy` rather than work through much data."""
+    if earlier := store.earlier(once, "once", "job", owner):
+        return earlier
+    if light and len(text) > LIGHT_BODY_BYTES:
+        raise Heavy
+    body = job_body(json_object(text, "The body"))
+    webhook = body.webhook and _endpoint(body.webhook, settings)
+    if isinstance(body, StudyJob):
+        body, source, dataset_id = _with_population(store, owner, body), Source(), None
+    else:
+        source, dataset_id = _source(store, settings, owner, body, light), body.dataset_id
+    plan = planning.plan(body, source.columns, settings.limits)
+    about = jobs.About(
+        kind=body.kind,
+        total=sum(plan.chunk_sizes) or 1,
+        seconds=plan.seconds,
+        dataset_id=dataset_id,
+        dataset_version=source.version,
+        notes=source.notes,
+        webhook=webhook,
+    )
+    work = Work.of(plan, None if source.columns is None else list(source.columns), settings.limits)
+    request = body.model_dump_json(exclude=SERVICE_FIELDS, exclude_unset=True).encode()
+
+    def store_job(table: dict[str, Any]) -> str:
+        return jobs.submit(
+            store, owner, plan=plan, about=about, work=work, request=request, table=table, once=once
+        )
+
+    if source.table:
+        try:
+            return store_job({"table": source.table})
+        except DirectSEMError as error:
+            # If that version has just been replaced or deleted, the job keeps its own copy.
+            if error.code != "table_gone":
+                raise
+    return store_job({} if source.columns is None else tables.stage(store, owner, source.columns))
+
+
+def _source(store: Store, settings: Settings, owner: str, body: FitJob | CompareJob, light: bool) -> Source:
+    if body.data is not None:
+        data = read_data(body.data, ImportOptions(), settings.import_limits)
+        names = planning.needed_columns(body, list(data.columns), settings.limits)
+        return Source({name: data.columns[name] for name in names}, notes=tuple(data.notes))
+    if (dataset_id := body.dataset_id) is None:
+        return Source()
+
+    def fetch() -> Source:
+        record = store.read("dataset", dataset_id, ("table", "version"), owner)
+        table = record["table"].decode()
+        layout = tables.manifest(store, table)
+        names = planning.needed_columns(body, list(layout.types), settings.limits)
+        cells = layout.rows * len(names)
+        settings.limits.enforce("max_job_bytes", 8 * cells, "The size in bytes of the model's columns")
+        if light and cells > LIGHT_CELLS:
+            raise Heavy
+        return Source(tables.load(store, table, names), table, int(record["version"]))
+
+    return retried(fetch)
+
+
+def _with_population(store: Store, owner: str, body: StudyJob) -> StudyJob:
+    if body.population_job_id is None:
+        return body
+    stored = jobs.FinishedJob.read(store, body.population_job_id, owner).result
+    if from_json(stored)["kind"] != "fit":
+        raise DirectSEMError("invalid_request", "'population_job_id' must name a job of kind 'fit'.")
+    result = FitResult.model_validate_json(stored)
+    model = result.model if body.model is None else body.model
+    return body.model_copy(update={"population": population_from(result), "model": model})
+
+
+def _endpoint(webhook: Webhook, settings: Settings) -> jobs.Endpoint:
+    try:
+        host = httpx.URL(str(webhook.url)).raw_host.decode()
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise DirectSEMError("invalid_request", f"'webhook.url': {error}") from None
+    # A name is looked up only at delivery, since its addresses may change before then.
+    check_destination(host, [], settings)
+    secret = webhook.secret or f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+    return jobs.Endpoint(url=str(webhook.url), secret=secret)

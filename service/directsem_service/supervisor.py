@@ -1,0 +1,95 @@
+"""`directsem serve`: Redis, the API and both kinds of worker, each started again if it dies."""
+
+import http.client
+import logging
+import os
+import shutil
+import signal
+import socket
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
+
+from directsem.errors import DirectSEMError
+from directsem_service import embedded
+from directsem_service.processes import Part
+from directsem_service.settings import Settings
+
+STOP_SECONDS = 3
+logger = logging.getLogger(__name__)
+
+
+def listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        raise DirectSEMError(
+            "cannot_listen",
+            f"Cannot listen on {settings.host} port {settings.port}: {error.strerror}. "
+            "Give another --host or --port.",
+        ) from None
+
+
+def _is_ready(host: str, port: int) -> bool:
+    with closing(http.client.HTTPConnection(host, port, timeout=0.5)) as connection, suppress(OSError):
+        connection.request("GET", "/readyz")
+        return connection.getresponse().status == 200
+    return False
+
+
+def _stop(parts: list[Part]) -> None:
+    for part in parts:
+        part.interrupt()
+    deadline = time.monotonic() + STOP_SECONDS
+    for part in parts:
+        part.finish(max(0, deadline - time.monotonic()))
+
+
+def serve(given: Settings) -> None:
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        settings = stack.enter_context(embedded.addressed(given))
+        environment = os.environ | {
+            "DIRECTSEM_REDIS_URL": str(settings.redis_url),
+            "DIRECTSEM_DATA_DIR": str(settings.data_dir.absolute()),
+        }
+        servers = []
+        if given.redis_url is None:
+            servers.append(stack.enter_context(embedded.running(settings)))
+            # Uploads wait here, so that a crash leaves no one's data outside the data folder.
+            uploads = settings.data_dir.absolute() / "directsem-uploads"
+            shutil.rmtree(uploads, ignore_errors=True)
+            uploads.mkdir(0o700)
+            environment["TMPDIR"] = str(uploads)
+        elif not embedded.answers(settings.redis_url):
+            raise DirectSEMError(
+                "unavailable", "Redis does not answer at --redis-url. Check it and its password."
+            )
+        # Holding the socket here makes clients wait, not fail, while the API is started again.
+        listener = stack.enter_context(listen(settings))
+        parts: list[Part] = []
+        stack.callback(_stop, parts)
+
+        def start(name: str, arguments: str, *inherited: int) -> None:
+            command = [sys.executable, "-P", "-m", "directsem_service", *arguments.split()]
+            parts.append(Part(name, command, env=environment, pass_fds=inherited))
+
+        start("The API", f"api --socket {listener.fileno()}", listener.fileno())
+        start("The short-job worker", f"worker --queue short --workers {settings.short_workers}")
+        start("The long-job worker", f"worker --queue long --workers {settings.workers}")
+        _supervise([*servers, *parts], *listener.getsockname()[:2])
+
+
+def _supervise(parts: list[Part], host: str, port: int) -> None:
+    local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    announced = False
+    while True:
+        for part in parts:
+            if part.revive():
+                logger.warning("%s stopped, and was started again.", part.name)
+        if not announced and (announced := _is_ready(local, port)):
+            address = f"[{local}]" if ":" in local else local
+            print(f"DirectSEM is ready at http://{address}:{port} (Ctrl-C stops it)", flush=True)
+        time.sleep(0.1)

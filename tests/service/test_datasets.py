@@ -1,0 +1,119 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from tests.service.harness import problem
+from tests.service.surveys import MODEL, answers, as_csv, long_fit, small_fit
+
+from directsem.data.columns import Column
+from directsem_service import embedded
+from directsem_worker import tables
+from directsem_worker.settings import WorkerSettings
+
+
+def fitted(client, dataset_id):
+    return client.run({"model": MODEL, "dataset_id": dataset_id})["result"]
+
+
+def responses(first, last):
+    everyone = {"id": [f"R_{number}" for number in range(100)]} | answers()
+    return {name: values[first:last] for name, values in everyone.items()}
+
+
+def test_json_a_raw_file_and_a_form_give_the_result_of_inline_data(client):
+    expected = client.run(small_fit())["result"]
+    csv = as_csv(answers())
+    for upload in ({"json": answers()}, {"content": csv}, {"files": {"file": ("wave 1.csv", csv)}}):
+        response = client.post("/v1/datasets", **upload)
+        assert response.status_code == 201
+        dataset = response.json()
+        assert (dataset["rows"], [column["name"] for column in dataset["columns"]]) == (100, list(answers()))
+        assert client.get(response.headers["location"]).json() == dataset
+        assert fitted(client, dataset["id"]) == expected
+    assert client.get("/v1/datasets?limit=1").json()["items"][0]["name"] == "wave 1.csv"
+
+
+def test_bad_uploads_name_their_cause(client):
+    problem(client.post("/v1/datasets", content=b""), 422)
+    assert "'file'" in problem(client.post("/v1/datasets", files={"upload": ("a.csv", b"a\n1\n")}), 422)
+    assert "seperator" in problem(client.post("/v1/datasets?seperator=x", content=b"a\n1\n"), 422)
+    problem(client.post("/v1/jobs", json={"model": MODEL, "dataset_id": "none"}), 404)
+
+
+def test_a_repeated_upload_makes_one_dataset(client):
+    first, second = (
+        client.post("/v1/datasets", json=answers(), headers={"Idempotency-Key": "k"}) for _ in "12"
+    )
+    assert first.json() == second.json()
+
+
+def test_stored_columns_come_back_exactly(server):
+    rows = tables.PIECE_ROWS + 3
+    columns = {
+        "likert": Column(np.resize([1, 5, np.nan, -127, 127], rows), label="Trust", value_labels={1.0: "No"}),
+        "edge": Column(np.resize([-128.0, 1], rows)),
+        "wide": Column(np.resize([128, 256, np.nan, 1e300, 0.1], rows)),
+        "text": Column(np.resize([0, 1, np.nan], rows), levels=("é", "=1")),
+        "strided": Column(np.random.default_rng(0).normal(size=(rows, 2))[:, 0]),
+    }
+    with embedded.opened(WorkerSettings(data_dir=server.data_dir)) as store:
+        staged = tables.stage(store, "local", columns)
+        staged["after"].execute()
+        loaded = tables.load(store, staged["table"])
+    assert list(loaded) == list(columns)
+    for name, column in columns.items():
+        np.testing.assert_array_equal(loaded[name].values, column.values)
+        assert vars(loaded[name]) | {"values": None} == vars(column) | {"values": None}
+
+
+def test_appending_by_idempotency_key_adds_rows_once(client):
+    id = client.upload(responses(0, 60))
+    path, key = f"/v1/datasets/{id}/rows", {"Idempotency-Key": "batch 2"}
+    problem(client.post(path, json=responses(60, 100)), 422, "idempotency_required")
+    for added in (40, 0):
+        reply = client.post(path, json=responses(60, 100), headers=key).json()
+        assert (reply["added"], reply["rows"], reply["version"]) == (added, 100, 2)
+    problem(client.post(path, json=responses(0, 1), headers=key), 422, "idempotency_key_reused")
+    assert fitted(client, id) == client.run(small_fit())["result"]
+
+
+def test_appending_by_id_skips_known_responses_and_refuses_changed_ones(client):
+    id = client.upload(responses(0, 60))
+    path = f"/v1/datasets/{id}/rows?id_column=id"
+    assert client.post(path, content=as_csv(responses(50, 100))).json()["added"] == 40
+    assert "'a1'" in problem(client.post(path, json=responses(5, 6) | {"a1": [9]}), 409, "row_conflict")
+    problem(client.post(path, json=responses(5, 7) | {"id": [None, "R_new"]}), 422, "missing_id")
+    assert fitted(client, id) == client.run(small_fit())["result"]
+
+
+def test_simultaneous_appends_and_fits_lose_nothing(client):
+    id = client.upload(responses(0, 80))
+
+    def append_and_fit(row):
+        client.post(f"/v1/datasets/{id}/rows?id_column=id", json=responses(row, row + 1)).raise_for_status()
+        job = client.run({"model": MODEL, "dataset_id": id})
+        return job["result"]["n"] - job["dataset_version"]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(append_and_fit, [*range(80, 100)] * 2)) == {79}
+    assert client.get(f"/v1/datasets/{id}").json()["rows"] == 100
+
+
+@pytest.mark.parametrize("change", ["append", "delete"])
+def test_a_waiting_job_keeps_the_data_that_it_was_given(server, client, large_answers, large_dataset, change):
+    id = client.upload(large_answers)
+    worker = server.part("long")
+    worker.suspend()
+    try:
+        job = client.submit(long_fit(id, 4000))
+        if change == "append":
+            client.post(
+                f"/v1/datasets/{id}/rows", json=answers(), headers={"Idempotency-Key": "1"}
+            ).raise_for_status()
+        else:
+            client.delete(f"/v1/datasets/{id}").raise_for_status()
+        assert client.job(job)["status"] == "queued"
+    finally:
+        worker.resume()
+    assert client.result_bytes(job) == client.result_bytes(client.submit(long_fit(large_dataset, 4000)))
+    assert client.get(f"/v1/jobs/{job}/scores.csv").status_code == 200

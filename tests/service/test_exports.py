@@ -1,0 +1,84 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from tests.service.harness import problem
+from tests.service.surveys import POPULATION, answers, small_fit
+
+from directsem_service.exports import as_text
+
+
+def table(client, job, name):
+    """The rows of an export. Whatever is not quoted is read as a number."""
+    response = client.get(f"/v1/jobs/{job['id']}/{name}.csv")
+    assert response.headers["content-type"] == "text/csv; charset=utf-8", response.text
+    assert response.headers["content-disposition"] == f'attachment; filename="{name}-{job["id"]}.csv"'
+    assert response.content.startswith(b"\xef\xbb\xbf")
+    return list(
+        csv.DictReader(io.StringIO(response.content.decode("utf-8-sig")), quoting=csv.QUOTE_NONNUMERIC)
+    )
+
+
+def test_parameters_keep_every_digit_and_negative_numbers_stay_numbers(client):
+    job = client.run(small_fit(data=answers() | {"a2": [-value for value in answers()["a2"]]}))
+    rows = table(client, job, "parameters")
+    assert [row["est"] for row in rows] == [row["est"] for row in job["result"]["parameters"]]
+    assert next((row["op"], row["est"] < 0) for row in rows if row["rhs"] == "a2") == ("'=~", True)
+
+
+def test_names_that_look_like_formulas_stay_text(client):
+    names = ["=SUM(A1)", "+1 größe", "@x, y"]
+    model = '"-F" =~ ' + " + ".join(f'"{name}"' for name in names)
+    data = dict(zip(names, answers().values(), strict=False))
+    job = client.run({"model": model, "data": data, "bootstrap": {"draws": 20}})
+    assert {f"'{name}" for name in names} <= {row["rhs"] for row in table(client, job, "parameters")}
+    assert list(table(client, job, "scores")[0]) == ["row", "'-F"]
+    assert not any(name.startswith(("=", "+", "-", "@")) for name in table(client, job, "draws")[0])
+
+
+@pytest.mark.parametrize(
+    ("cell", "written"),
+    [("~~", "~~"), ("a-b", "a-b"), (" =1", "' =1"), ("\t1", "'\t1"), ("a;=1", "a;'=1"), ("'a", "''a")],
+)
+def test_only_what_a_spreadsheet_would_act_on_is_marked(cell, written):
+    assert as_text(cell) == written
+
+
+def test_draws_reproduce_the_standard_errors(client):
+    job = client.run(small_fit(bootstrap={"draws": 30_000}, intervals="plain"))
+    rows = table(client, job, "draws")
+    assert [row["draw"] for row in rows] == list(range(1, 30_001))
+    column = next(name for name in rows[0] if name.replace(" ", "") == "B~A")
+    path = next(row for row in job["result"]["parameters"] if row["op"] == "~")
+    # Only the order of summation differs.
+    assert np.std([row[column] for row in rows if row[column] != ""], ddof=1) == pytest.approx(
+        path["se"], 1e-9
+    )
+
+
+def test_scores_line_up_with_the_rows_received(client):
+    data = answers()
+    data["a1"][3] = None
+    job = client.run(small_fit(data=data, missing="listwise"))
+    rows = table(client, job, "scores")
+    assert [row["row"] for row in rows if row["A"] == ""] == [4]
+    assert np.corrcoef([row["A"] for row in rows[4:]], data["a2"][4:])[0, 1] > 0.7
+    problem(client.get(f"/v1/jobs/{job['id']}/draws.csv"), 409, "no_draws")
+
+
+def test_comparisons_and_studies_have_parameter_tables(client):
+    job = client.run(small_fit(kind="compare", estimators=["2sls", "mom"]))
+    assert {row["estimator"] for row in table(client, job, "parameters")} == {"2sls", "mom"}
+    job = client.run(
+        {
+            "kind": "simulate",
+            "population": POPULATION,
+            "standardized": True,
+            "n": [50, 80],
+            "replications": 20,
+        }
+    )
+    assert [row["n"] for row in table(client, job, "parameters")] == [
+        row["n"] for row in job["result"]["summary"]
+    ]

@@ -1,0 +1,54 @@
+"""The package is installed as a user would, and run from outside the checkout."""
+
+import shutil
+import site
+import subprocess
+import sys
+import venv
+
+import pytest
+from tests.service.harness import ROOT, Server
+from tests.service.surveys import small_fit
+
+
+def run(*words, **options):
+    return subprocess.run(
+        list(map(str, words)), check=True, stdout=subprocess.PIPE, text=True, **options
+    ).stdout
+
+
+@pytest.fixture(scope="module")
+def repository(program, tmp_path_factory):
+    """A repository with the working tree's package, so that changes not yet committed are tested."""
+    folder = tmp_path_factory.mktemp("repository")
+    for name in ("engine", "worker", "service"):
+        shutil.copytree(ROOT / name, folder / name)
+    for path in (ROOT / "pyproject.toml", ROOT / ".gitignore", *ROOT.glob("README*"), *ROOT.glob("LICEN*")):
+        shutil.copy(path, folder)
+    git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
+        run(*git, *words, cwd=folder)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_copy_runs_the_main_job(repository, tmp_path, source):
+    pip = [sys.executable, "-m", "pip"]
+    requirement = f"git+{repository.as_uri()}"
+    if source == "wheel":
+        run(*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, repository)
+        (requirement,) = tmp_path.glob("*.whl")
+    venv.create(tmp_path / "env", symlinks=True)
+    python = tmp_path / "env" / "bin" / "python"
+    # Borrowing the libraries saves minutes. A folder added this way does not bring the editable checkout.
+    (packages,) = tmp_path.glob("env/lib/python*/site-packages")
+    (packages / "libraries.pth").write_text("\n".join(site.getsitepackages()))
+    run(
+        python, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--ignore-installed", requirement
+    )
+    assert run(python, "-c", "import directsem; print(directsem.__file__)", cwd=tmp_path).startswith(
+        str(packages)
+    )
+    with Server(tmp_path, program=python.with_name("directsem"), workers=1) as server:
+        assert server.client.run(small_fit(bootstrap={"draws": 50}))["result"]["bootstrap"]["draws"] == 50
+        assert server.client.get("/docs").status_code == 200
