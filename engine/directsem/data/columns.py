@@ -108,7 +108,7 @@ def column_from_codes(
         return Column(codes.astype(np.float64), tuple(texts))
     position = dict(zip(distinct, range(len(distinct)), strict=True))
     lookup = np.array(list(map(position.get, texts)), dtype=np.float64)
-    return Column(lookup[codes], tuple(distinct))
+    return Column(lookup.take(codes), tuple(distinct))
 
 
 def coded_cells(column: Column) -> tuple[NDArray[np.intp], list[str | float]]:

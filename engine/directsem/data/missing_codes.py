@@ -77,7 +77,7 @@ def _is_high_code(code: float, answers: NDArray[np.float64], at_top: int, span: 
     if len(answers) < 2 or answers[0] < 0 or (answers % 1).any():
         return False
     # A count thins out towards its largest value, whereas a rating scale ends on a well-used point.
-    if gap >= 4:
-        return bool(answers[0] >= 1 or at_top >= 5)
     unbroken = len(answers) == answers[-1] - answers[0] + 1
+    if gap >= 4 and (code == 9 or unbroken):
+        return bool(answers[0] >= 1 or at_top >= 5)
     return bool(gap >= 2 and unbroken and answers[0] >= 1 and at_top >= 8)

@@ -15,7 +15,7 @@ from directsem.data.filters import RowFilter, passing
 from directsem.data.labelled import Scored, mapping_notes, score_labels
 from directsem.data.missing_codes import extremes, likely_missing_codes
 from directsem.data.recoding import as_categories, relabelled, reversed_on, without_codes
-from directsem.data.scales import SCALE_WORDS, is_out_of_order
+from directsem.data.scales import SCALE_WORDS, is_out_of_order, stem
 from directsem.errors import DirectSEMError, listing, suggestion
 from directsem.schema import Strict
 
@@ -109,10 +109,12 @@ def prepare(
     measured = [name for name in answers if work[name].levels is None]
     _screen({name: work[name] for name in measured}, kept, options)
 
-    for name in options.reverse:
-        ends, basis = _scale_ends(name, work[name], kept, options, scores.get(name))
-        work[name] = reversed_on(name, work[name], kept, ends)
-        notes.append(f"Reversed '{name}' as {ends[0] + ends[1]:g} minus its value, from {basis}.")
+    ends = {
+        name: _scale_ends(name, work, measured, kept, options, scores.get(name)) for name in options.reverse
+    }
+    for name, ((low, high), basis) in ends.items():
+        work[name] = reversed_on(name, work[name], kept, (low, high))
+        notes.append(f"Reversed '{name}' as {low + high:g} minus its value, from {basis}.")
     for name in answers:
         column = work[name]
         if (column.levels is not None or name in options.reference) and not np.isnan(
@@ -270,16 +272,22 @@ def _screen(columns: Columns, kept: NDArray[np.bool_], options: Prepare) -> None
         every = ", ".join(map(cell_text, sorted({code for found in suspects.values() for code in found})))
         raise DirectSEMError(
             "undeclared_missing_code",
-            f"Column '{name}' holds {', '.join(map(cell_text, codes))}, which looks like a code for a missing "
-            f"answer: its other values run from {low:g} to {high:g}.{others} If so, set prepare.missing_codes "
-            f"to [{every}]. If it is a real value, list it in prepare.real_values.",
+            f"Column '{name}' holds {', '.join(map(cell_text, codes))}, which looks like a code for a "
+            f"missing answer: its other values run from {low:g} to {high:g}.{others} If so, set "
+            f"prepare.missing_codes to [{every}]. If it is a real value, list it in prepare.real_values.",
         )
 
 
 def _scale_ends(
-    name: str, column: Column, kept: NDArray[np.bool_], options: Prepare, score: Scored | None
+    name: str,
+    work: Columns,
+    measured: Sequence[str],
+    kept: NDArray[np.bool_],
+    options: Prepare,
+    score: Scored | None,
 ) -> tuple[tuple[float, float], str]:
     """The ends to reverse an item on, and where they come from."""
+    column = work[name]
     if column.levels is not None or name in options.reference:
         raise DirectSEMError(
             "invalid_option",
@@ -289,12 +297,19 @@ def _scale_ends(
         return options.reverse[name], "the scale given"
     if score and score.scale:
         return score.scale.ends, "the ends of its scale"
-    shared, own = _label_maps(options)
-    labels = own.get(name, shared)
-    points = [point for point in labels.values() if isinstance(point, float)]
+    points = [point for point in _label_maps(options)[1].get(name, {}).values() if isinstance(point, float)]
     points += [point for point, label in column.value_labels.items() if folded(label) in SCALE_WORDS]
+    if _is_rating(column.values[kept]):
+        # An end that nobody chose on this item usually shows on its neighbours.
+        battery = (work[other].values[kept] for other in measured if stem(other) == stem(name))
+        points += [end for values in battery if _is_rating(values) for end in extremes(values)]
     low, high = extremes(np.append(column.values[kept], points))
     return (low, high), f"an assumed scale of {low:g} to {high:g} (prepare.reverse can give other ends)"
+
+
+def _is_rating(values: NDArray[np.float64]) -> bool:
+    low, high = extremes(values)
+    return high - low <= 10 and not (values % 1 > 0).any()
 
 
 def _looks_nominal(column: Column) -> bool:

@@ -134,11 +134,16 @@ def is_out_of_order(value_labels: Mapping[float, str]) -> bool:
     return bool(orders) and not any(order in (sorted(order), sorted(order)[::-1]) for order in orders)
 
 
+def stem(name: str) -> str:
+    """What the names of a battery share: Q1_ for Q1_2, and Trust for 'Trust [a]'."""
+    return re.sub(r"\s*\[.*\]$|\d+[a-zA-Z]?$|(?<=[\d_])[a-zA-Z]$", "", name)
+
+
 def _batteries(words: Mapping[str, set[str]]) -> list[list[str]]:
-    """Items with one stem (Q1_1 and Q1_2, or 'Trust [a]' and 'Trust [b]') whose labels fit one scale."""
+    """Items with one stem whose labels fit one scale."""
     by_stem = defaultdict(list)
     for name in words:
-        by_stem[re.sub(r"\s*\[.*\]$|\d+[a-zA-Z]?$|(?<=[\d_])[a-zA-Z]$", "", name)].append(name)
+        by_stem[stem(name)].append(name)
     batteries = []
     for names in by_stem.values():
         shared = _holding(set[str]().union(*(words[name] for name in names)))

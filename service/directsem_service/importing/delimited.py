@@ -1,8 +1,11 @@
 """CSV and its relatives, parsed by polars."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from directsem.data.cells import EXACT_INTEGERS, MISSING_TEXT, DecimalMark, evident_mark, is_number
@@ -12,15 +15,23 @@ from directsem_service.importing.grid import grid_table
 from directsem_service.importing.header import Header, find_header
 from directsem_service.importing.options import SEPARATORS, ImportLimits, ImportOptions
 from directsem_service.importing.records import Head, checked_copy, read_head
-from directsem_service.importing.series import distinct_texts, numbers
+from directsem_service.importing.series import BLANKS, categories, distinct_texts, identifiers, numbers
 from directsem_service.importing.table import Table, unreadable
 
 # Below this size every row's length is checked, since that costs only milliseconds.
 _SMALL_BYTES = 2**20
 _SMALL_INTEGER = re.compile(r"-?\d\d?")
-_POINT_NUMBER = re.compile(r"-?(\d{1,15}|\d*\.\d+)([eE][-+]?\d+)?")
-_BLANKS = sorted(MISSING_TEXT)
-Types = list[type[pl.DataType]]
+_INTEGER = re.compile(r"-?\d{1,15}")
+_DECIMAL = {mark: re.compile(rf"-?(\d{{1,15}}|\d*[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
+
+
+class _Guess(NamedTuple):
+    dtype: pl.DataType
+    blank: str
+    """How the column writes a missing cell, besides leaving it empty."""
+
+
+_TEXT = _Guess(pl.String(), "")
 
 
 def read_delimited(path: Path, options: ImportOptions, limits: ImportLimits, scratch: Path) -> Table:
@@ -66,22 +77,37 @@ def _parse(
     body, width = head.rows[header.start :], len(header.names)
     if not body:
         return {position: pl.Series(dtype=pl.Int8) for position in range(width)}
-    types = [_likely_type({row[i] for row in body if i < len(row)}, mark) for i in range(width)]
+    cells = [{row[i] for row in body if i < len(row)} for i in range(width)]
+    if mark == "," and (head.separator == "," or _may_group_thousands(path)):
+        mark = None
+    guesses = [_guess(column, mark) for column in cells]
     most = limits.rows_to_read(width)
-    is_regular = head.separator != " " and all(len(row) == width for row in [head.rows[header.row], *body])
+    is_regular = head.separator != " " and all(
+        len(row) in (0, width) for row in [head.rows[header.row], *body]
+    )
     if is_regular and path.stat().st_size > _SMALL_BYTES and _has_plain_quotes(path, head):
-        try:
+        # On an error, the check below names the line or mends what is harmless.
+        with suppress(pl.exceptions.PolarsError):
             skipped = head.last_lines[header.start - 1] if header.start else 0
-            series = _read(path, head.separator, skipped, types, most)
-            if len(series[0]) >= len(body):
+            series = _read(path, head.separator, skipped, guesses, mark, most)
+            if len(series[0]) >= most:
                 return series
-        except pl.exceptions.PolarsError:
-            pass  # The check below names the line, or mends what is harmless.
+            if len(series[0]) >= len(body) and not _has_short_rows(path, head, header, series):
+                return series
     header.notes += checked_copy(path, head, header, limits, scratch / "checked")
     try:
-        return _read(scratch / "checked", head.separator, 0, types, most)
+        return _read(scratch / "checked", head.separator, 0, guesses, mark, most)
     except pl.exceptions.PolarsError as error:
         raise unreadable(f"The file cannot be read as a table: {str(error).splitlines()[0][:200]}") from None
+
+
+def _may_group_thousands(path: Path) -> bool:
+    """Told of decimal commas, polars still reads 1.234 as a little over one."""
+    with path.open("rb") as file:
+        while block := file.read(2**18) + file.readline():
+            if b"." in block and re.search(rb"\.\d{3}(?!\d)", block):
+                return True
+    return False
 
 
 def _has_plain_quotes(path: Path, head: Head) -> bool:
@@ -90,51 +116,72 @@ def _has_plain_quotes(path: Path, head: Head) -> bool:
         return not re.search(rf'[{head.separator}] +"'.encode(), file.read(2**16))
 
 
-def _likely_type(cells: set[str], mark: DecimalMark | None) -> type[pl.DataType]:
+def _has_short_rows(path: Path, head: Head, header: Header, series: dict[int, pl.Series]) -> bool:
+    """polars fills a short row without a word, so the separators are counted."""
+    first, last = series[0], series[len(series) - 1]
+    if not last.has_nulls():
+        return False
+    found = -sum(len(row) - 1 for row in head.rows[: header.start] if row)
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            found += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(head.separator)))
+    return found < (first.is_not_null() | last.is_not_null()).sum() * (len(series) - 1)
+
+
+def _guess(cells: set[str], mark: DecimalMark | None) -> _Guess:
     """Ratings are parsed into one byte each, which keeps the peak of memory near the size of the result."""
+    blank = min((cells & MISSING_TEXT) - {""}, default="NA")
     cells = cells - MISSING_TEXT
     if all(map(_SMALL_INTEGER.fullmatch, cells)):
-        return pl.Int8
-    return pl.Float64 if mark == "." and all(map(_POINT_NUMBER.fullmatch, cells)) else pl.String
+        return _Guess(pl.Int8(), blank)
+    if all(map(_INTEGER.fullmatch, cells)):
+        return _Guess(pl.Int64(), blank)
+    if mark and all(map(_DECIMAL[mark].fullmatch, cells)):
+        return _Guess(pl.Float64(), blank)
+    return _Guess(categories(), "") if len(cells) <= 20 and not any(map(is_number, cells)) else _TEXT
 
 
-def _read(path: Path, separator: str, skipped: int, types: Types, most: int) -> dict[int, pl.Series]:
+def _read(
+    path: Path, separator: str, skipped: int, guesses: list[_Guess], mark: DecimalMark | None, most: int
+) -> dict[int, pl.Series]:
     """Parse with the types that the first rows suggest, or else with those that all rows bear out."""
 
-    def scan(kinds: Types) -> pl.LazyFrame:
-        schema = {str(position): kind() for position, kind in enumerate(kinds)}
+    def scan(columns: list[_Guess]) -> pl.LazyFrame:
         return pl.scan_csv(
             path,
             has_header=False,
             separator=separator,
             skip_lines=skipped,
-            schema=schema,
-            null_values=dict.fromkeys((name for name in schema if schema[name] != pl.String), "NA"),
+            schema={str(position): column.dtype for position, column in enumerate(columns)},
+            null_values={str(position): column.blank for position, column in enumerate(columns)},
+            decimal_comma=mark == ",",
             glob=False,
         ).head(most)
 
     try:
-        frame = scan(types).collect()
-        floats = [series for series in frame if series.dtype == pl.Float64]
-        if all((series.abs() < EXACT_INTEGERS).all() for series in floats):
+        frame = scan(guesses).collect()
+        wide = [series for series in frame if series.dtype in (pl.Int64, pl.Float64)]
+        if all((series < EXACT_INTEGERS).all() for series in wide):
             return dict(enumerate(frame))
     except pl.exceptions.ComputeError:
         pass
-    texts = scan([pl.String] * len(types))
-    small = [str(position) for position, kind in enumerate(types) if kind == pl.Int8]
+    texts = scan([_TEXT] * len(guesses))
+    small = [str(position) for position, guess in enumerate(guesses) if guess.dtype == pl.Int8]
     cells = pl.col(small).str.strip_chars()
     as_small = cells.cast(pl.Int8, strict=False)
-    fit = texts.select((as_small.is_not_null() | cells.is_in(_BLANKS).fill_null(True)).all())
+    fit = texts.select((as_small.is_not_null() | cells.is_in(BLANKS).fill_null(True)).all())
     fitting = [series.name for series in fit.collect(engine="streaming") if series.item()]
     cast = pl.col(fitting).str.strip_chars().cast(pl.Int8, strict=False)
     return dict(enumerate(texts.with_columns(cast).collect(engine="streaming")))
 
 
 def _column(name: str, series: pl.Series, decimals: Decimals) -> Column:
-    if series.dtype != pl.String:
-        return Column(numbers(series))
     mark = decimals.expected
-    if mark and any(map(is_number, series.head(200).drop_nulls())):
+    if series.dtype.is_numeric():
+        if mark == "," and series.dtype == pl.Float64:
+            decimals.note_comma(name)
+        return Column(numbers(series))
+    if mark and series.dtype == pl.String and any(map(is_number, series.head(200).drop_nulls())):
         # Many distinct numbers are too slow to read one by one, so polars reads those in the plainest form.
         cells = series.str.strip_chars()
         parsed = (cells.str.replace(",", ".", literal=True) if mark == "," else cells).cast(
@@ -142,8 +189,10 @@ def _column(name: str, series: pl.Series, decimals: Decimals) -> Column:
         )
         unread = cells.filter(parsed.is_null()).drop_nulls()
         is_plain = mark == "." or not cells.filter(parsed.is_not_null()).str.contains(".", literal=True).any()
-        if is_plain and unread.is_in(_BLANKS).all() and holds_exactly(values := numbers(parsed)):
+        if is_plain and unread.is_in(BLANKS).all() and holds_exactly(values := numbers(parsed)):
             if mark == "," and cells.str.contains(",", literal=True).any():
                 decimals.note_comma(name)
             return Column(values)
+    if series.dtype == pl.String and (column := identifiers(series)):
+        return column
     return decimals.column(name, *distinct_texts(series))

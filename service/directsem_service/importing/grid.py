@@ -15,7 +15,8 @@ from directsem_service.importing.header import Header, unique_names
 from directsem_service.importing.table import Table, counted
 
 _SUMMARY = re.compile(
-    r"(grand )?(totals?|sum|mean|average|median|sd|std\.? ?dev\.?|count|summe|gesamt|mittelwert|moyenne):?",
+    r"(grand )?(totals?|sum|mean|average|avg|median|sd|st(an)?d?(ard)?\.? ?dev\w*\.?|variance|min(imum)?"
+    r"|max(imum)?|count|summe|gesamt|mittelwert|moyenne):?",
     re.IGNORECASE,
 )
 _FOOTER_ROWS = 12
@@ -82,35 +83,43 @@ def _footer(table: Table, empty: NDArray[np.bool_]) -> NDArray[np.bool_]:
     footer = np.zeros(table.rows, dtype=bool)
     rows = np.flatnonzero(~empty)
     for row in rows[:0:-1][:_FOOTER_ROWS]:
-        if not (_is_remark(table, row) or _is_total(table, row)):
+        set_apart = empty[max(row - _FOOTER_ROWS, 0) : row].any()
+        if not (_is_remark(table, row, bool(set_apart)) or _is_total(table, row)):
             break
         footer[row] = True
     return footer
 
 
-def _is_remark(table: Table, row: int) -> bool:
-    """A row that opens with a word such as Total, or that is one sentence in the first column."""
+def _is_remark(table: Table, row: int, set_apart: bool) -> bool:
+    """A row that opens with a word such as Total, or with text where the first column has no place for it."""
     first, *others = (column for column in table.columns.values() if not np.isnan(column.values[row]))
     if first.levels is None or np.count_nonzero(first.values == first.values[row]) > 1:
         return False
     text = first.levels[int(first.values[row])]
-    if _SUMMARY.fullmatch(text):
+    if is_number(text) or len(table.columns) == 1 or first is not next(iter(table.columns.values())):
+        return len(text) > 3 and bool(_SUMMARY.fullmatch(text))
+    among_numbers = is_number(first.levels[0])
+    # Max and Min are also first names, and SD is a state.
+    if _SUMMARY.fullmatch(text) and (among_numbers or set_apart or len(text) > 3):
         return True
-    alone = not others and len(table.columns) > 1 and first is next(iter(table.columns.values()))
-    return alone and not is_number(text) and (len(text.split()) > 2 or is_number(first.levels[0]))
+    is_prose = len(text.split()) > 2 or not any(map(str.isalnum, text))
+    return (among_numbers and set_apart) if others else (among_numbers or is_prose)
 
 
 def _is_total(table: Table, row: int) -> bool:
-    """A row without a caption in which every number is the sum of its column."""
-    sums = 0
+    """A row without a caption in which every number is the sum, or the mean, of its column."""
+    signs = 0
     for column in table.columns.values():
-        value, above = column.values[row], column.values[:row]
+        value = column.values[row]
         if np.isnan(value):
             continue
-        if column.levels is not None or not np.isfinite(value):
+        above = column.values[:row][np.isfinite(column.values[:row])]
+        if column.levels is not None or len(above) < 5:
             return False
-        with np.errstate(all="ignore"):
-            if not np.isclose(value, np.nansum(above), rtol=1e-9):
-                return False
-        sums += bool(np.count_nonzero(above > 0) >= 5 and value > np.nanmax(above))
-    return sums >= 2
+        if np.isclose(value, above.sum(), rtol=1e-9):
+            signs += value > above.max()
+        elif abs(value - above.mean()) <= 0.005:
+            signs += value % 1 > 0 and not (above % 1).any()
+        else:
+            return False
+    return signs >= 2

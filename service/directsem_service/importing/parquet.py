@@ -22,6 +22,6 @@ def read_parquet(path: Path, options: ImportOptions, limits: ImportLimits) -> Ta
 
 
 def _column(series: pl.Series, options: ImportOptions) -> Column | pl.Series | list[object]:
-    if series.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Date, pl.Datetime):
+    if isinstance(series.dtype, pl.String | pl.Categorical | pl.Enum | pl.Date | pl.Datetime):
         return column_from_codes(*distinct_texts(series.cast(pl.String)), options.decimal)
     return series.to_list() if series.dtype.is_nested() else series

@@ -19,9 +19,13 @@ _SIGNATURES = {
 _IDENTIFYING = {"ipaddress", "ipaddr", "locationlatitude", "locationlongitude", "redcapsurveyidentifier"}
 _IDENTIFYING |= {"recipientemail", "recipientfirstname", "recipientlastname"}
 _IDENTIFYING |= {"externalreference", "externaldatareference"}
+_IDENTIFYING |= {f"contactinformation{part}" for part in ("name", "address", "address2", "phonenumber")}
 # A column of numbers with one of these names is an answer, such as how often someone uses e-mail.
-_IDENTIFYING_TEXT = {"email", "emailaddress", "emailadresse", "firstname", "lastname", "fullname", "username"}
+_EMAIL = {"email", "emailaddress", "emailadresse"}
+_IDENTIFYING_TEXT = {"firstname", "lastname", "fullname", "username"}
 _IDENTIFYING_IN_EXPORTS = {"name", "token", "refurl", "referrerurl", "customdata1", "customdata"}
+# Headings are translated and questions ask for addresses too, but these are known by sight.
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+|\d{1,3}(\.\d{1,3}){3}")
 # Qualtrics' status is a sum of flags: 1 preview, 2 test, 4 imported, 8 spam, 16 offline, 32 employee survey.
 _UNREAL_CODES = (1, 2, 8, 9, 12, 17, 40)
 _UNREAL_WORDS = re.compile("preview|test|spam", re.IGNORECASE)
@@ -55,9 +59,11 @@ def clean_export(table: Table, options: ImportOptions) -> None:
 
 
 def _identifies(key: str, column: Column, is_export: bool) -> bool:
-    if key in _IDENTIFYING:
+    if key in _IDENTIFYING or (column.levels and all(map(_ADDRESS.fullmatch, column.levels[:20]))):
         return True
-    if key in _IDENTIFYING_TEXT or (is_export and key in _IDENTIFYING_IN_EXPORTS):
+    if key in _EMAIL and column.levels:
+        return any("@" in level for level in column.levels)
+    if key in _EMAIL | _IDENTIFYING_TEXT or (is_export and key in _IDENTIFYING_IN_EXPORTS):
         return column.levels is not None or bool(np.isnan(column.values).all())
     return False
 

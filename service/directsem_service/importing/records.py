@@ -27,7 +27,7 @@ class Head:
 
 
 def read_head(path: Path, separator: str | None) -> Head:
-    """The first rows, split by the given separator or else by the one that makes them most regular."""
+    """The first rows, split by the given separator or else by the likeliest."""
     lines, size = [], 0
     with path.open(encoding="utf-8-sig", newline="") as file:
         for line in file:
@@ -35,20 +35,11 @@ def read_head(path: Path, separator: str | None) -> Head:
             size += len(line)
             if (size > _HEAD_CHARACTERS and len(lines) > 2 * HEAD_ROWS) or len(lines) > 20 * HEAD_ROWS:
                 break
-    if any("\0" in line for line in lines):
+    if sum(line.count("\0") for line in lines) > size / 100:
         raise unreadable("The file is not text. Send CSV, TSV, Excel, SPSS, Stata, Parquet or JSON.")
     if separator is None and lines and (hint := re.fullmatch(r'"?sep=([,;|\t])"?\s*', lines[0])):
         separator = hint[1]
-    if separator is None:
-        marks = [mark for mark in SEPARATORS.values() if mark != " "]
-        separator = max(marks, key=lambda mark: _regularity(_split(lines, mark, 60)))
-        if _regularity(_split(lines, separator, 60)) < 0.5:
-            spaced = _split(lines, " ", 60)
-            if _regularity(spaced) > 0.8 and any(is_number(cell) for row in spaced.rows for cell in row):
-                separator = " "
-            elif not _regularity(_split(lines, separator, 60)):
-                separator = ","
-    return _split(lines, separator, HEAD_ROWS)
+    return _split(lines, separator or _likely_separator(lines), HEAD_ROWS)
 
 
 def checked_copy(path: Path, head: Head, header: Header, limits: ImportLimits, copy: Path) -> list[str]:
@@ -114,8 +105,21 @@ def _split(lines: list[str], separator: str, most: int) -> Head:
     return head
 
 
-def _regularity(head: Head) -> float:
-    """The share of rows that the separator splits, with a little more for splitting them equally."""
-    widths = [len(row) for row in head.rows if any(row)]
-    split = Counter(width for width in widths if width > 1)
-    return (0.9 * split.total() + 0.1 * max(split.values())) / len(widths) if split else 0.0
+def _likely_separator(lines: list[str]) -> str:
+    """Of the separators that split most rows, the one that gives a row of names and then the most columns.
+
+    Titles, decimal commas and lists of ticked choices mislead a sniffer that only counts characters.
+    """
+    tables = {mark: [row for row in _split(lines, mark, 60).rows if any(row)] for mark in SEPARATORS.values()}
+    split = {mark: [row for row in rows if len(row) > 1] for mark, rows in tables.items()}
+    spaced = split.pop(" ")
+    most = max(map(len, split.values()))
+
+    def merit(mark: str) -> tuple[bool, int]:
+        width = Counter(map(len, split[mark])).most_common(1)[0][0]
+        first = next(row for row in split[mark] if len(row) >= width - (mark != ","))
+        return not any(map(is_number, first)), width
+
+    if 2 * most < len(spaced) and any(is_number(cell) for row in spaced for cell in row):
+        return " "
+    return max((mark for mark in split if len(split[mark]) >= 0.75 * most), key=merit) if most else ","

@@ -51,9 +51,9 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, notes: list[str]) 
                 "invalid_option",
                 f"The workbook has no sheet '{wanted}'. Its sheets are {listing(names, 20)}.",
             )
-        return book.get_sheet_by_name(name)
+        return _load(book, name)
     visible = [meta.name for meta in book.sheets_metadata if meta.visible == SheetVisibleEnum.Visible]
-    sheets = [sheet for sheet in map(book.get_sheet_by_name, visible or names) if sheet.height]
+    sheets = [sheet for sheet in (_load(book, name) for name in visible or names) if sheet.height]
     if not sheets:
         raise unreadable("The workbook is empty. Send one with a row of names and a row for each response.")
     largest, *others = sorted(sheets, key=lambda sheet: -sheet.height * sheet.width)
@@ -69,6 +69,10 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, notes: list[str]) 
             f"Read the largest sheet, '{largest.name}', and not {skipped}; the option sheet chooses."
         )
     return largest
+
+
+def _load(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _share_names(one: CalamineSheet, other: CalamineSheet) -> bool:

@@ -1,0 +1,175 @@
+"""Times the import of every file format, small and large, beside a bare read by polars.
+
+Run `python benchmarks/files.py`. Each reader runs in a new process, so that its peak memory is its own.
+"""
+
+import argparse
+import multiprocessing
+import sys
+import time
+import zipfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyreadstat
+
+from directsem.data.columns import columns_from
+from directsem.data.prepare import Prepare, prepare
+from directsem_service.importing import ImportLimits, ImportOptions, read_file
+
+LABELS = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
+COLUMNS = 30
+
+
+def ratings(rows: int) -> pl.DataFrame:
+    """Items from 1 to 5 with 2% missing."""
+    rng = np.random.default_rng(1)
+    codes = {
+        f"q{item}": rng.choice(6, rows, p=[0.02] + [0.196] * 5).astype(np.int8) for item in range(COLUMNS)
+    }
+    return pl.DataFrame(codes).select(pl.all().replace(0, None))
+
+
+def continuous(rows: int) -> pl.DataFrame:
+    rng = np.random.default_rng(1)
+    return pl.DataFrame({f"x{item}": rng.normal(size=rows).round(6) for item in range(COLUMNS)})
+
+
+def labelled(rows: int) -> pl.DataFrame:
+    return ratings(rows).select(pl.all().replace_strict(dict(enumerate(LABELS, 1)), default=None))
+
+
+def survey(rows: int) -> pl.DataFrame:
+    """An identifier, twenty ratings and ten measurements."""
+    ids = pl.select(id=pl.format("R_{}", pl.int_range(10**9, 10**9 + rows)))
+    return ids.hstack(ratings(rows)[:, :20]).hstack(continuous(rows)[:, :10])
+
+
+def write_zip(frame: pl.DataFrame, path: Path) -> None:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("survey.csv", frame.write_csv())
+
+
+@dataclass(frozen=True)
+class Case:
+    make: Callable[[int], pl.DataFrame]
+    large_rows: int
+    write: Callable[[pl.DataFrame, Path], Any] = pl.DataFrame.write_csv
+    bare: Callable[[Path], Any] | None = pl.read_csv
+    """None where polars has no reader of its own."""
+
+
+GERMAN: dict[str, Any] = {"separator": ";", "decimal_comma": True}
+CASES = {
+    "CSV, survey": Case(survey, 680_000),
+    "CSV, continuous": Case(continuous, 355_000),
+    "CSV, ratings": Case(ratings, 1_690_000),
+    "CSV, labels": Case(labelled, 295_000),
+    "CSV, decimal comma": Case(
+        survey,
+        680_000,
+        lambda frame, path: frame.write_csv(path, **GERMAN),
+        lambda path: pl.read_csv(path, **GERMAN),
+    ),
+    "TSV, UTF-16": Case(
+        survey,
+        340_000,
+        lambda frame, path: path.write_text(frame.write_csv(separator="\t"), encoding="utf-16"),
+        lambda path: pl.read_csv(path, separator="\t", encoding="utf-16"),
+    ),
+    "zip of a CSV": Case(survey, 200_000, write_zip, None),
+    "Parquet": Case(survey, 680_000, pl.DataFrame.write_parquet, pl.read_parquet),
+    "JSON": Case(survey, 50_000, pl.DataFrame.write_json, pl.read_json),
+    "JSON Lines": Case(survey, 50_000, pl.DataFrame.write_ndjson, pl.read_ndjson),
+    "xlsx": Case(survey, 20_000, lambda frame, path: frame.write_excel(path), None),
+    "SPSS": Case(survey, 50_000, pyreadstat.write_sav, None),
+    "Stata": Case(survey, 50_000, pyreadstat.write_dta, None),
+}
+
+
+def fastest(work: Callable[[], Any], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def peak_bytes() -> int:
+    """The process's peak resident memory. Linux's `ru_maxrss` would include the parent's."""
+    status = Path("/proc/self/status")
+    if status.exists():
+        return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def measure(name: str, small: Path, large: Path, bare: bool) -> tuple[float, float, int]:
+    """Seconds for the small and the large file, and the memory that the large one adds."""
+    read = CASES[name].bare if bare else lambda path: read_file(path, ImportOptions(), ImportLimits())
+    assert read is not None
+    small_seconds = fastest(lambda: read(small), 5)
+    before = peak_bytes()
+    first = fastest(lambda: read(large), 1)
+    added = peak_bytes() - before
+    return small_seconds, min(first, fastest(lambda: read(large), 2)), added
+
+
+def in_new_process(*arguments: Any) -> tuple[float, float, int]:
+    with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(measure, *arguments).result()
+
+
+def file_row(name: str, folder: Path, scale: float) -> str:
+    case, small, large = CASES[name], folder / "small", folder / "large"
+    for path, rows in ((small, 200), (large, int(case.large_rows * scale))):
+        # The Excel writer insists on its own suffix.
+        case.write(case.make(rows), path.with_suffix(".xlsx"))
+        path.with_suffix(".xlsx").replace(path)
+    size = large.stat().st_size
+    small_seconds, seconds, added = in_new_process(name, small, large, False)
+    cells = [name, f"{small_seconds * 1e3:.1f}", "", f"{size / 1e6:.0f}", f"{seconds:.2f}", "", ""]
+    if case.bare:
+        bare_small, bare, _ = in_new_process(name, small, large, True)
+        cells[2], cells[5], cells[6] = f"{bare_small * 1e3:.1f}", f"{bare:.2f}", f"{seconds / bare:.1f}"
+    return "| " + " | ".join([*cells, f"{added / size:.1f}"]) + " |"
+
+
+def preparation_row(title: str, data: Any) -> str:
+    columns, options = columns_from(data), Prepare()
+    built = fastest(lambda: columns_from(data), 20)
+    prepared = fastest(lambda: prepare(columns, options, numeric=list(columns), predictors=[], keys=[]), 20)
+    return f"| {title} | {built * 1e3:.3f} | {prepared * 1e3:.3f} |"
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows of the large files")
+    parser.add_argument("--only", default="", help="run the cases whose name holds this text")
+    options = parser.parse_args(arguments or [])
+    print("| File | 200 rows, ms | polars, ms | Large, MB | Seconds | polars, s | Ratio | Memory / size |")
+    print("|---|---|---|---|---|---|---|---|")
+    with TemporaryDirectory() as folder:
+        for name in CASES:
+            if options.only in name:
+                print(file_row(name, Path(folder), options.scale), flush=True)
+    print("\n| Data in memory | Columns, ms | Checks before a fit, ms |\n|---|---|---|")
+    lists = continuous(75)[:, :11].to_dict(as_series=False)
+    print(preparation_row("75 x 11, lists", lists))
+    print(
+        preparation_row(
+            "100,000 x 30, arrays", {series.name: series.to_numpy() for series in continuous(100_000)}
+        )
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
