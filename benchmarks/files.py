@@ -51,6 +51,21 @@ def survey(rows: int) -> pl.DataFrame:
     return ids.hstack(ratings(rows)[:, :20]).hstack(continuous(rows)[:, :10])
 
 
+def write_qualtrics(frame: pl.DataFrame, path: Path) -> None:
+    """Three header rows, an identifying column and a preview in every thousand responses."""
+    status = (pl.int_range(pl.len()) % 1000 == 0).cast(pl.Int8)
+    frame = frame.rename({"id": "ResponseId"}).with_columns(Status=status, IPAddress=pl.lit("192.0.2.1"))
+    ids = [f'"{{""ImportId"":""{name}""}}"' for name in frame.columns]
+    with path.open("wb") as file:
+        file.write("".join(",".join(row) + "\n" for row in (frame.columns, frame.columns, ids)).encode())
+        frame.write_csv(file, include_header=False)
+
+
+def write_with_late_label(frame: pl.DataFrame, path: Path) -> None:
+    """The first rows mislead about a column's type, so the file must be parsed again."""
+    path.write_text(frame.write_csv() + "R_0,refused" + ",1" * (frame.width - 2) + "\n")
+
+
 def write_zip(frame: pl.DataFrame, path: Path) -> None:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("survey.csv", frame.write_csv())
@@ -76,6 +91,15 @@ CASES = {
         680_000,
         lambda frame, path: frame.write_csv(path, **GERMAN),
         lambda path: pl.read_csv(path, **GERMAN),
+    ),
+    "CSV, Qualtrics": Case(
+        survey, 630_000, write_qualtrics, lambda path: pl.read_csv(path, skip_rows_after_header=2)
+    ),
+    "CSV, a late label": Case(
+        survey,
+        680_000,
+        write_with_late_label,
+        lambda path: pl.read_csv(path, schema_overrides={"q0": pl.String}),
     ),
     "TSV, UTF-16": Case(
         survey,

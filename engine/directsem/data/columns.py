@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, compress
 from numbers import Integral, Real
 from typing import Any
 
@@ -125,8 +125,14 @@ def take_rows(column: Column, rows: NDArray[np.bool_], mark: DecimalMark | None 
     if column.levels is None:
         return replace(column, values=column.values[rows])
     codes, cells = coded_cells(column)
-    used, codes = np.unique(codes[rows], return_inverse=True)
-    taken = column_from_codes(codes, [cells[code] for code in used.tolist()], mark)
+    codes = codes[rows]
+    used = np.bincount(codes, minlength=len(cells)) > 0
+    cells = list(compress(cells, used.tolist()))
+    codes = (np.cumsum(used) - 1)[codes]
+    if read_numbers(cells, mark) is None:
+        levels = tuple(compress(column.levels, used.tolist()))
+        return replace(column, values=np.where(codes < len(levels), codes, np.nan), levels=levels)
+    taken = column_from_codes(codes, cells, mark)
     return replace(taken, label=column.label)
 
 

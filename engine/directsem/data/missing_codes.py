@@ -49,7 +49,7 @@ def _apart(values: NDArray[np.float64], counts: NDArray[np.intp]) -> set[float]:
     for cut in range(1, len(values)):
         if values[cut - 1] not in _LOW:
             break
-        if _is_low_code(values[:cut], values[cut:], span):
+        if _is_low_code(values[:cut], values[cut:], counts[cut - 1], span):
             first = cut
     for cut in range(len(values) - 1, first, -1):
         if values[cut] not in _HIGH:
@@ -59,15 +59,17 @@ def _apart(values: NDArray[np.float64], counts: NDArray[np.intp]) -> set[float]:
     return {*values[:first].tolist(), *values[last:].tolist()}
 
 
-def _is_low_code(codes: NDArray[np.float64], answers: NDArray[np.float64], span: float) -> bool:
-    if codes[-1] < -9:
-        return bool(answers[0] >= 0 or answers[0] - codes[-1] > span)
-    if codes[-1] <= -7:
-        return bool(answers[0] >= 0 and -codes[-1] != answers[-1]) or bool(
-            answers[0] - codes[-1] > answers[-1] - answers[0] > 0 and len(answers) > 3
-        )
-    # Small negative numbers are also contrasts and bipolar scales, which reach no further up than down.
-    return bool(answers[0] >= 1 and len(answers) >= 3 and answers[-1] > -codes[0] and codes[-1] == -1)
+def _is_low_code(codes: NDArray[np.float64], answers: NDArray[np.float64], uses: int, span: float) -> bool:
+    code, low, high = codes[-1], answers[0], answers[-1]
+    if code < -9:
+        return bool(low >= 0 or low - code > span)
+    if code <= -7:
+        return bool((low >= 0 and high != -code) or (low - code > high - low and len(answers) > 3))
+    # Small negative numbers are also contrasts, bipolar scales and the tail of a rounded measurement.
+    is_rating = len(codes) == 1 and low == 1 and high <= 7
+    return bool(
+        code == -1 and low >= 1 and len(answers) >= 3 and high > -codes[0] and (is_rating or uses >= 3)
+    )
 
 
 def _is_high_code(code: float, answers: NDArray[np.float64], at_top: int, span: float) -> bool:

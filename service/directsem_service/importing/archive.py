@@ -36,14 +36,14 @@ def unpack(path: Path, target: Path, limits: ImportLimits, notes: list[str]) -> 
                 _copy(stream, target, limits)
             notes.append(f"Read '{member.filename}' from the zip.")
             return True
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, NotImplementedError) as error:
         raise unreadable(
             f"The zip, gzip or workbook is damaged or cut short ({error}). Send it again."
         ) from None
 
 
 def _largest_sheet(archive: zipfile.ZipFile) -> int:
-    """Cells in the largest range that an xlsx declares. One far-off cell makes the reader allocate them all."""
+    """Cells in the largest range that an xlsx declares. A far-off cell makes the reader allocate all."""
     sizes = [0]
     for name in archive.namelist():
         if name.startswith("xl/worksheets/"):

@@ -132,23 +132,29 @@ def _guess(cells: set[str], mark: DecimalMark | None) -> _Guess:
     """Ratings are parsed into one byte each, which keeps the peak of memory near the size of the result."""
     blank = min((cells & MISSING_TEXT) - {""}, default="NA")
     cells = cells - MISSING_TEXT
+    if len(cells) <= 20 and not any(map(is_number, cells)):
+        return _Guess(categories(), "")
     if all(map(_SMALL_INTEGER.fullmatch, cells)):
         return _Guess(pl.Int8(), blank)
     if all(map(_INTEGER.fullmatch, cells)):
         return _Guess(pl.Int64(), blank)
     if mark and all(map(_DECIMAL[mark].fullmatch, cells)):
         return _Guess(pl.Float64(), blank)
-    return _Guess(categories(), "") if len(cells) <= 20 and not any(map(is_number, cells)) else _TEXT
+    return _TEXT
 
 
 def _read(
     path: Path, separator: str, skipped: int, guesses: list[_Guess], mark: DecimalMark | None, most: int
 ) -> dict[int, pl.Series]:
     """Parse with the types that the first rows suggest, or else with those that all rows bear out."""
+    # Given a path, polars holds its copy of the file for a while. Bytes cost a little time but are freed at
+    # once, which matters for a file of ratings, whose columns are already four times its size.
+    is_dense = sum(guess.dtype == pl.Int8 for guess in guesses) > 0.75 * len(guesses)
+    source = path.read_bytes() if is_dense else path
 
     def scan(columns: list[_Guess]) -> pl.LazyFrame:
         return pl.scan_csv(
-            path,
+            source,
             has_header=False,
             separator=separator,
             skip_lines=skipped,

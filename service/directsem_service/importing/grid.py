@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,8 +82,8 @@ def _repeated_headers(table: Table, headings: dict[str, str]) -> NDArray[np.bool
 
 def _footer(table: Table, empty: NDArray[np.bool_]) -> NDArray[np.bool_]:
     footer = np.zeros(table.rows, dtype=bool)
-    rows = np.flatnonzero(~empty)
-    for row in rows[:0:-1][:_FOOTER_ROWS]:
+    backwards = (row for row in range(table.rows - 1, 0, -1) if not empty[row])
+    for row in islice(backwards, _FOOTER_ROWS):
         set_apart = empty[max(row - _FOOTER_ROWS, 0) : row].any()
         if not (_is_remark(table, row, bool(set_apart)) or _is_total(table, row)):
             break
@@ -113,13 +114,15 @@ def _is_total(table: Table, row: int) -> bool:
         value = column.values[row]
         if np.isnan(value):
             continue
-        above = column.values[:row][np.isfinite(column.values[:row])]
-        if column.levels is not None or len(above) < 5:
+        above = column.values[:row]
+        finite = np.isfinite(above)
+        count, total = np.count_nonzero(finite), above.sum(where=finite)
+        if column.levels is not None or count < 5:
             return False
-        if np.isclose(value, above.sum(), rtol=1e-9):
-            signs += value > above.max()
-        elif abs(value - above.mean()) <= 0.005:
-            signs += value % 1 > 0 and not (above % 1).any()
+        if np.isclose(value, total, rtol=1e-9):
+            signs += value > above[finite].max()
+        elif abs(value - total / count) <= 0.005:
+            signs += value % 1 > 0 and not (above[finite] % 1).any()
         else:
             return False
     return signs >= 2
