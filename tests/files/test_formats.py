@@ -174,6 +174,10 @@ def test_a_column_named_data_is_not_a_wrapper(read):
     assert list(read('{"data": [1, 2], "x": [3, 4]}').columns) == ["data", "x"]
 
 
+def test_half_an_emoji_is_replaced_so_that_it_can_be_stored(read):
+    assert read('{"x": ["fine \\ud83d"]}').columns["x"].levels == ("fine \ufffd",)
+
+
 def test_one_json_line_is_one_response(read):
     assert read('{"x": 1, "y": "a"}\n').rows == 1
 

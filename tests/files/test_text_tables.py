@@ -36,7 +36,9 @@ VARIANTS = {
     "SAS dots": lambda rows: as_csv([NAMES, *spelled(rows, str, ".")]),
     "a late marker": lambda rows: as_csv([NAMES, *rows[:-30], *spelled(rows[-30:], str, "#N/A")]),
     "R's write.csv": lambda rows: as_csv([["", *NAMES], *spelled(numbered(rows), str, "NA")]),
-    "R's write.table": lambda rows: as_csv([NAMES, *numbered(rows)], "\t"),
+    "R's write.table": lambda rows: as_csv(
+        [NAMES, *([str(n), *row] for n, *row in numbered(rows))], "\t", quoting=csv.QUOTE_NONNUMERIC
+    ),
     "empty rows": lambda rows: as_csv([[], NAMES, [], *rows[:-5], [""] * 4, *rows[-5:], [], []]),
     "empty columns": lambda rows: as_csv([["", *row, ""] for row in [NAMES, *rows]]),
     "trailing separators": lambda rows: as_csv([NAMES, *([*row, ""] for row in rows)]),
@@ -96,6 +98,12 @@ def test_text_columns_keep_every_label(read, rows):
 def test_a_row_with_too_many_cells_is_refused_with_its_line(read, rows):
     with pytest.raises(DirectSEMError, match="Line 402 has 5 cells"):
         read(as_csv([NAMES, *rows, [1, 2, 3, 4, 51]]))
+
+
+@pytest.mark.parametrize("text", ["id;x\n1;2;3\n2;4;5\n", "x,y\n1,5,2,5\n3,5,4,5\n"])
+def test_too_few_names_are_refused_and_never_shifted(read, text):
+    with pytest.raises(DirectSEMError, match=r"Line 2 has \d cells but there are 2 column names"):
+        read(text)
 
 
 def test_a_short_row_is_reported_with_its_line(read, rows):

@@ -3,50 +3,21 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
 
 from directsem.data.cells import cell_text, folded
 from directsem.data.columns import Column, Columns
 from directsem.data.filters import RowFilter, passing
 from directsem.data.labelled import Scored, mapping_notes, score_labels
 from directsem.data.missing_codes import extremes, likely_missing_codes
+from directsem.data.options import Prepare, label_maps, real_values_in, refuse_idle_options
 from directsem.data.recoding import as_categories, relabelled, reversed_on, without_codes
 from directsem.data.scales import SCALE_WORDS, is_out_of_order, stem
 from directsem.errors import DirectSEMError, listing, suggestion
-from directsem.schema import Strict
 
-LabelMap = dict[str, float | str | None]
-
-
-class Prepare(Strict):
-    """How to recode the data before the fit. The steps run in the order of these fields."""
-
-    rename: dict[str, str] = Field(default_factory=dict)
-    """Old name to new name. The model and every other option use the new names."""
-    missing_codes: list[float | str] | dict[str, list[float | str]] = Field(default_factory=dict)
-    """Numbers or labels that mean no answer: one list for every column in use, or a list for each column."""
-    labels: dict[str, LabelMap] | LabelMap = Field(default_factory=dict)
-    """Label to number, to another label, or to null: one map for all text columns, or one for each."""
-    filters: list[RowFilter] = Field(default_factory=list, max_length=100)
-    """Conditions that a row must all meet."""
-    real_values: list[float] | dict[str, list[float]] = Field(default_factory=dict)
-    """Numbers that look like missing codes but are answers: one list for all, or a list for each column."""
-    reverse: list[str] | dict[str, tuple[float, float]] = Field(default_factory=dict)
-    """Items to reverse: their names, or each name with the lowest and highest point of its scale."""
-    reference: dict[str, float | str] = Field(default_factory=dict)
-    """The reference level of a categorical predictor. It also makes number codes categorical."""
-
-    @model_validator(mode="after")
-    def _reversals_are_clear(self) -> Self:
-        if len(set(self.reverse)) < len(self.reverse):
-            raise ValueError("reverse names an item twice")
-        if isinstance(self.reverse, dict) and any(low >= high for low, high in self.reverse.values()):
-            raise ValueError("reverse needs each scale's lowest point first, then its highest")
-        return self
+__all__ = ["Prepare", "Prepared", "prepare", "source_names", "visible_names"]
 
 
 @dataclass(frozen=True)
@@ -98,7 +69,7 @@ def prepare(
     answers = list(dict.fromkeys([*numeric, *predictors]))
     nominal = set(predictors) - set(numeric)
     work = {name: columns[old] for name, old in _sources(options, [*answers, *keys], columns).items()}
-    _refuse_idle_options(options, work, answers, nominal)
+    refuse_idle_options(options, work, answers, nominal)
     notes = _blank_missing_codes(work, options) + _apply_labels(work, options, set(keys) - set(answers))
     kept = _filter(work, options.filters, notes)
 
@@ -145,44 +116,6 @@ def _sources(options: Prepare, wanted: Sequence[str], stored: Collection[str]) -
     return {name: origin[name] for name in names}
 
 
-def _label_maps(options: Prepare) -> tuple[LabelMap, dict[str, LabelMap]]:
-    """The map for every text column, and the maps for single columns. One of the two is empty."""
-    shared = {key: value for key, value in options.labels.items() if not isinstance(value, dict)}
-    return shared, {key: value for key, value in options.labels.items() if isinstance(value, dict)}
-
-
-def _refuse_idle_options(options: Prepare, used: Columns, answers: Sequence[str], nominal: set[str]) -> None:
-    in_use, in_model = "a column that this analysis uses", "a variable of the model"
-    # Renaming an unused column has a purpose when it frees the name for a used one.
-    renamed = [new for old, new in options.rename.items() if old not in used]
-    scopes: list[tuple[str, Collection[str], Collection[str], str]] = [
-        ("rename", renamed, used, in_use),
-        (
-            "missing_codes",
-            options.missing_codes if isinstance(options.missing_codes, dict) else (),
-            used,
-            in_use,
-        ),
-        ("labels", _label_maps(options)[1], used, in_use),
-        (
-            "real_values",
-            options.real_values if isinstance(options.real_values, dict) else (),
-            answers,
-            in_model,
-        ),
-        ("reverse", options.reverse, answers, in_model),
-        ("reference", options.reference, nominal, "an observed predictor that can be categorical"),
-    ]
-    for option, names, allowed, role in scopes:
-        for name in names:
-            if name not in allowed:
-                raise DirectSEMError(
-                    "invalid_option",
-                    f"prepare.{option} names '{name}', which is not {role}. Remove it from the option."
-                    + suggestion(name, allowed),
-                )
-
-
 def _blank_missing_codes(work: dict[str, Column], options: Prepare) -> list[str]:
     if not options.missing_codes:
         return []
@@ -190,7 +123,7 @@ def _blank_missing_codes(work: dict[str, Column], options: Prepare) -> list[str]
     for name, column in work.items():
         codes = options.missing_codes
         codes = codes.get(name, []) if isinstance(codes, dict) else codes
-        codes = [code for code in codes if code not in _real_values(options, name)]
+        codes = [code for code in codes if code not in real_values_in(options, name)]
         if codes:
             work[name], count = without_codes(column, codes)
             if count:
@@ -200,13 +133,8 @@ def _blank_missing_codes(work: dict[str, Column], options: Prepare) -> list[str]
     return [f"Cells made missing by prepare.missing_codes: {', '.join(counts)}."]
 
 
-def _real_values(options: Prepare, name: str) -> list[float]:
-    real = options.real_values
-    return real.get(name, []) if isinstance(real, dict) else real
-
-
 def _apply_labels(work: dict[str, Column], options: Prepare, keys: Collection[str]) -> list[str]:
-    shared, own = _label_maps(options)
+    shared, own = label_maps(options)
     maps = own
     if shared:
         maps = {name: shared for name, column in work.items() if column.levels and name not in keys}
@@ -261,7 +189,7 @@ def _screen(columns: Columns, kept: NDArray[np.bool_], options: Prepare) -> None
                 f"The codes of column '{name}' are out of scale order: {coding}. "
                 f'Give each label its number in prepare.labels, as in {{"{name}": {{"label": 1}}}}.',
             )
-        real = _real_values(options, name)
+        real = real_values_in(options, name)
         if codes := [code for code in likely_missing_codes(column, low, high) if code not in real]:
             suspects[name] = codes
     if suspects:
@@ -297,7 +225,7 @@ def _scale_ends(
         return options.reverse[name], "the scale given"
     if score and score.scale:
         return score.scale.ends, "the ends of its scale"
-    points = [point for point in _label_maps(options)[1].get(name, {}).values() if isinstance(point, float)]
+    points = [point for point in label_maps(options)[1].get(name, {}).values() if isinstance(point, float)]
     points += [point for point, label in column.value_labels.items() if folded(label) in SCALE_WORDS]
     if _is_rating(column.values[kept]):
         # An end that nobody chose on this item usually shows on its neighbours.

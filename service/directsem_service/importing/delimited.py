@@ -55,12 +55,17 @@ def read_delimited(path: Path, options: ImportOptions, limits: ImportLimits, scr
 
 
 def _allow_for_row_names(head: Head, header: Header) -> None:
-    """R's write.table leaves out the heading of its row names, and the separator after it."""
+    """R's write.table gives its row names no heading. It quotes them but not numbers, which tells it from a
+    file whose last name was lost."""
     width = len(head.rows[header.row])
     body = [row for row in head.rows[header.start :] if row]
+    if not body or not header.start:
+        return
+    line = head.lines[head.last_lines[header.start - 1]]
     if (
-        head.separator != ","
-        and header.platform is None
+        line.startswith('"')
+        and line.count('"') <= 2 * width
+        and head.separator != ","
         and all(len(row) == width + 1 for row in body)
         and any(row[-1].strip() for row in body)
         and len({row[0] for row in body}) == len(body)

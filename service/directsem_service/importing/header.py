@@ -93,6 +93,9 @@ def _names_row(rows: Sequence[Row], filled: Sequence[int]) -> int:
             if all(rows[top][1:]):
                 break
             top = later
+    if not _words(rows[top]) and top > filled[0] and _words(rows[top - 1]):
+        # The names are too few for the rows, which the reader reports better than a lack of names.
+        return top - 1
     if not _words(rows[top]):
         raise ambiguous(
             f"Row {top + 1} holds numbers where the column names should be. Add a row of names, or set the "

@@ -8,11 +8,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from directsem.data.columns import clean_name, columns_from
+from directsem.data.columns import Column, clean_name, columns_from
 from directsem.errors import DirectSEMError, listing
 from directsem_service.importing.options import ImportLimits, ImportOptions
 from directsem_service.importing.table import Table, unreadable
 
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _SPACE = re.compile(r"\s*")
 
 
@@ -44,7 +45,17 @@ def json_table(data: Any, options: ImportOptions, limits: ImportLimits) -> Table
     elif isinstance(data, dict):
         lengths = (len(cells) for cells in data.values() if isinstance(cells, list))
         limits.enforce_shape(max(lengths, default=0), len(data))
-    return Table(columns_from(data, options.decimal))
+    return Table(_columns(data, options))
+
+
+def _columns(data: Any, options: ImportOptions) -> dict[str, Column]:
+    """JSON allows half of an emoji, as a cut-off answer may end in, but UTF-8 cannot store one."""
+    columns = columns_from(data, options.decimal)
+    for name, column in columns.items():
+        if column.levels and _HALF_CHARACTER.search("".join(column.levels)):
+            levels = tuple(_HALF_CHARACTER.sub("\ufffd", level) for level in column.levels)
+            columns[name] = replace(column, levels=levels)
+    return columns
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -85,7 +96,7 @@ def _without_id_key(row: dict[str, Any]) -> dict[str, Any]:
 def _qualtrics(responses: list[dict[str, Any]], options: ImportOptions, limits: ImportLimits) -> Table:
     rows = [{"responseId": response["responseId"], **response["values"]} for response in responses]
     limits.enforce_shape(len(rows), len(set(chain.from_iterable(rows))))
-    columns = columns_from(rows, options.decimal)
+    columns = _columns(rows, options)
     labels: dict[str, dict[float, str]] = {}
     for response in responses:
         given = response.get("labels")

@@ -24,6 +24,7 @@ class Head:
     rows: list[list[str]]
     last_lines: list[int]
     """The line on which each row ends. A quoted cell may span several."""
+    lines: list[str]
 
 
 def read_head(path: Path, separator: str | None) -> Head:
@@ -54,8 +55,8 @@ def checked_copy(path: Path, head: Head, header: Header, limits: ImportLimits, c
             if len(row) > max(written, named) and any(cell.strip() for cell in row[named:]):
                 raise ambiguous(
                     f"Line {line} has {len(row)} cells but there are {named} column names, so its values may "
-                    f"stand in the wrong columns. Put quotes around any cell that holds {head.separator!r}, "
-                    "or set the option separator or header_row."
+                    "stand in the wrong columns. Add the missing name, put quotes around any cell that "
+                    f"holds {head.separator!r}, or set the option separator or header_row."
                 )
             if 1 < len(row) < named:
                 short.append(line)
@@ -95,7 +96,7 @@ def _split(lines: list[str], separator: str, most: int) -> Head:
     reader = csv.reader(
         (_trimmed(line, separator) for line in lines), delimiter=separator, skipinitialspace=True
     )
-    head = Head(separator, [], [])
+    head = Head(separator, [], [], lines)
     try:
         for row in islice(reader, most):
             head.rows.append(row)
