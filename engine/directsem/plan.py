@@ -11,6 +11,11 @@ from directsem.results.schema import Result
 
 Chunk = NDArray[np.float64]
 
+CHUNK_SECONDS = 0.15
+
+quietly = np.errstate(all="ignore")
+"""A bad sample in a batch becomes NaN by design, so NumPy's warnings about it are noise."""
+
 
 class Plan(ABC):
     """Making a plan checks everything that can be known without fitting. The work happens on demand."""
@@ -41,3 +46,10 @@ class Plan(ABC):
     def scores(self) -> dict[str, NDArray[np.float64]]:
         """Each factor's scores, one for every row received. NaN marks a row that was left out."""
         raise DirectSEMError("no_scores", "Factor scores need a fit to rows of data.")
+
+
+def chunk_size(seconds_each: float, batch: int) -> int:
+    """Whole batches for about `CHUNK_SECONDS`; less than one where a batch would keep a cancellation waiting."""
+    if batch * seconds_each > 10 * CHUNK_SECONDS:
+        return max(1, int(10 * CHUNK_SECONDS / seconds_each))
+    return batch * max(1, round(CHUNK_SECONDS / (batch * seconds_each)))

@@ -157,7 +157,8 @@ class Shape(Strict):
     """Skewness and excess kurtosis of every independent source of variation in a population."""
 
     skewness: float = Field(0, ge=-5, le=5)
-    kurtosis: float = Field(0, ge=-1.2, le=50)
+    kurtosis: float | None = Field(None, ge=-1.1, le=50)
+    """Left out, it is that of a gamma distribution with this skewness."""
 
 
 class Likert(Strict):

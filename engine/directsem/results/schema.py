@@ -177,7 +177,7 @@ class Rows(Record):
 class DesignSummary(Record):
     clusters: int | None
     strata: int | None
-    df: int
+    df: int | None
     """Design degrees of freedom, used by intervals and tests."""
     effective_n: float
     """Kish's effective sample size."""

@@ -1,0 +1,87 @@
+"""Which omitted error covariance or cross-loading would explain the misfit, by score tests."""
+
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy import special
+
+from directsem import stacks
+from directsem.diagnostics.residual_test import Projection
+from directsem.model.paths import Paths
+from directsem.model.syntax import Parameter
+from directsem.moments.source import stretches
+from directsem.results.schema import Suggestion
+from directsem.stacks import Array
+
+
+def _candidates(paths: Paths) -> list[Parameter]:
+    table = paths.table
+    taken = {table.parameters[row].key for row in table.rows("=~", "~~")}
+    taken |= {("=~", p.rhs, p.lhs) for p in table.parameters if p.op == "~"}
+    with_error = [name for name in table.observed if table.incoming[name]]
+    items = [name for name in table.observed if name not in table.structural]
+    found = [Parameter(a, "~~", (b,)) for a, b in combinations(with_error, 2)]
+    found += [Parameter(factor, "=~", (item,)) for factor in table.latent for item in items]
+    return [p for p in found if p.key not in taken]
+
+
+class Suggestions:
+    """A candidate's statistic is the fall in Browne's when its direction joins the model's, in every group."""
+
+    def __init__(self, paths: Paths, projection: Projection, inflation: float) -> None:
+        self.projection, self.candidates = projection, _candidates(paths)
+        self.pairs = np.array([paths.direction(p) for p in self.candidates], dtype=int).reshape(-1, 2).T
+        information = stacks.batch_last(projection.information)
+        inverse = stacks.solve(information, stacks.identity(len(information), information))[0][..., 0]
+        fitted = inverse @ projection.reduced(projection.score(projection.pairs)[..., None])[0, :, 0]
+        self.statistics, self.changes = np.zeros((2, len(self.candidates)))
+        for some in stretches(len(self.candidates), 2**21 // len(inverse)):
+            pairs = (self.pairs[0, some], self.pairs[1, some])
+            cross = projection.reduced(projection.gram(projection.pairs, pairs))[0]
+            own = projection.lengths(pairs)[:, 0].sum(axis=0)
+            left = own - np.einsum("kc,kc->c", cross, inverse @ cross)
+            score = projection.score(pairs)[:, 0].sum(axis=0) - fitted @ cross
+            self.changes[some] = np.where(left > 1e-8 * own, score / left, 0.0)
+            self.statistics[some] = np.nan_to_num(self.changes[some] * score / inflation)
+
+    @cached_property
+    def _ranked(self) -> Array:
+        order = np.argsort(-self.statistics.round(7), kind="stable")
+        significant: Array = order[self.statistics[order] > special.chdtri(1, 0.05)]
+        return significant
+
+    def _best(self, ranked: Array, most: int) -> list[Suggestion]:
+        found = []
+        for index in ranked[:most].tolist():
+            p, statistic = self.candidates[index], self.statistics[index]
+            same = np.flatnonzero(np.abs(self.statistics - statistic) < 1e-6 * statistic)
+            found.append(
+                Suggestion(
+                    lhs=p.lhs,
+                    op="~~" if p.op == "~~" else "=~",
+                    rhs=p.rhs,
+                    statistic=statistic,
+                    p=special.chdtrc(1, statistic),
+                    change=self.changes[index],
+                    equivalent=[str(self.candidates[i]) for i in same[:10] if i != index],
+                )
+            )
+        return found
+
+    def overall(self) -> list[Suggestion]:
+        return self._best(self._ranked, 10)
+
+    def explaining(self, instrument: int, residual: Array, group: int) -> list[Suggestion]:
+        """The candidates that would make an observed column correlate with a residual (weights on the columns)."""
+        p = len(self.projection.implied[0]) - 1
+        sd = np.sqrt(np.diag(self.projection.data.observed[group])[:p])
+        vectors = self.projection.raw_vectors[group, :p] / sd[:, None]
+        vectors = vectors / np.maximum(np.abs(vectors).max(axis=0), 1e-300)
+        weights = residual[:p] * sd
+        on_residual, (first, second) = weights @ vectors / np.abs(weights).max(), self.pairs[:, self._ranked]
+        moved = (
+            vectors[instrument, first] * on_residual[second]
+            + vectors[instrument, second] * on_residual[first]
+        )
+        return self._best(self._ranked[np.abs(moved) > 1e-8], 3)

@@ -1,0 +1,122 @@
+"""Slopes and intercepts of a set of equations, under equalities within and across groups."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from directsem import stacks
+from directsem.estimators.base import block_diagonal
+from directsem.model.constraints import Constraint, across_groups, solution_space
+from directsem.model.means import Origins
+from directsem.model.table import Table
+from directsem.stacks import Array
+
+
+class Coefficients:
+    """Restricted least squares: the nearest point to the free estimates, in the metric of the normal equations.
+
+    There are K free slopes and E equations, each with an intercept.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        equations: Sequence[tuple[str, Sequence[int]]],
+        groups: int,
+        shared: Collection[int],
+    ) -> None:
+        self.groups = groups
+        self.slope_rows = np.array([row for _, rows in equations for row in rows], dtype=int)
+        self.intercept_rows = np.array([table.intercept_row(target) for target, _ in equations], dtype=int)
+        self.owner = np.repeat(np.arange(len(equations)), [len(rows) for _, rows in equations])
+        self.members = (self.owner == np.arange(len(equations))[:, None]).astype(float)
+        """(E, K)."""
+        origins, intercepts = Origins(table), self.intercept_rows.tolist()
+        pinned = [
+            Constraint({row: 1.0}, float(table.fixed_values[row]))
+            for row in intercepts
+            if not table.parameters[row].free and row not in origins.pins
+        ]
+        constraints = [*table.constraints, *pinned]
+        rows = np.concatenate([self.slope_rows, self.intercept_rows])
+        touched = np.isin(rows, [*shared, *(row for c in constraints for row in c.weights)])
+        self.restricted = bool(touched.any())
+        self.with_intercepts = bool(touched[len(self.owner) :].any())
+        if self.restricted:
+            equation = np.concatenate([self.owner, np.arange(len(equations))])
+            involved = np.isin(equation, equation[touched])
+            involved[len(self.owner) :] &= self.with_intercepts
+            self.index = np.flatnonzero(involved)
+            self._same = (equation[self.index, None] == equation[self.index])[..., None]
+            restated = across_groups(constraints, rows[self.index].tolist(), groups, shared)
+            self._offset, self._basis = solution_space(restated, groups * len(self.index))
+
+    def _metric(self, normal: Array, means: Array, n: Array) -> Array:
+        """(batch within a group, groups, m, m), for the m coefficients involved."""
+        slopes = self.index[self.index < len(self.owner)]
+        metric = np.zeros((len(self.index), len(self.index), len(n)))
+        metric[: len(slopes), : len(slopes)] = normal[slopes[:, None], slopes]
+        if self.with_intercepts:
+            regressors = np.ones((len(self.index), len(n)))
+            regressors[: len(slopes)] = means[slopes]
+            metric += regressors * regressors[:, None]
+        metric = stacks.batch_first(metric * self._same * n)
+        return metric.reshape(self.groups, -1, *metric.shape[1:]).swapaxes(0, 1)
+
+    def _projected(self, metric: Array, vectors: Array) -> Array:
+        """H (H'AH)^-1 H'A times `vectors`, (batch, groups x m, columns)."""
+        basis = self._basis
+        weighted = (metric @ basis.reshape(self.groups, len(self.index), -1)).reshape(
+            len(metric), *basis.shape
+        )
+        solved, regular = stacks.solve(
+            stacks.batch_last(basis.T @ weighted), stacks.batch_last(weighted.mT @ vectors)
+        )
+        projected: Array = basis @ stacks.batch_first(np.where(regular, solved, np.nan))
+        return projected
+
+    def solve(
+        self, slopes: Array, normal: Callable[[], Array], means: Array, outcomes: Array, n: Array
+    ) -> tuple[Array, Array]:
+        """Slopes and intercepts, from the free slopes and the means of their predictors and of the outcomes.
+
+        `normal` gives the (K, K, batch) matrix of the normal equations for one row of data.
+        """
+        intercepts = outcomes - self._summed(slopes * means)
+        if not self.restricted:
+            return slopes, intercepts
+        both, size = np.concatenate([slopes, intercepts]), len(self.index)
+        free = both[self.index].reshape(size, self.groups, -1).T.reshape(-1, self.groups * size)
+        moved = np.zeros_like(free)
+        if self._basis.shape[1]:
+            moved = self._projected(self._metric(normal(), means, n), (free - self._offset)[..., None])[
+                ..., 0
+            ]
+        both[self.index] = (self._offset + moved).reshape(-1, self.groups, size).T.reshape(size, -1)
+        slopes = both[: len(slopes)]
+        return slopes, both[len(slopes) :] if self.with_intercepts else outcomes - self._summed(
+            slopes * means
+        )
+
+    def _summed(self, by_slope: Array) -> Array:
+        return self.members @ by_slope if len(by_slope) else np.zeros((len(self.members), by_slope.shape[1]))
+
+    def operator(self, normal: Array, means: Array, n: Array) -> Array:
+        """The derivative of `solve` in the free slopes and the equations' mean residuals, for all groups at once.
+
+        It is (batch within a group, groups x (K + E), groups x (K + E)).
+        """
+        count, size = len(self.owner), len(self.owner) + len(self.members)
+        blocks = np.tile(np.eye(size), (len(n), 1, 1))
+        blocks[:, count + self.owner, np.arange(count)] = -means.T
+        intercepts = block_diagonal(blocks.reshape(self.groups, -1, size, size))
+        if not self.restricted:
+            return intercepts
+        index = (np.arange(self.groups)[:, None] * size + self.index).ravel()
+        restriction = np.tile(np.eye(self.groups * size), (len(intercepts), 1, 1))
+        restriction[:, index[:, None], index] = (
+            self._projected(self._metric(normal, means, n), np.eye(len(index)))
+            if self._basis.shape[1]
+            else 0.0
+        )
+        return restriction @ intercepts if self.with_intercepts else intercepts @ restriction

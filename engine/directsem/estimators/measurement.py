@@ -1,0 +1,175 @@
+"""The measurement step of `mom` and `croon`: loadings, and a proxy for each structural variable."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from directsem import stacks
+from directsem.estimators.coefficients import Coefficients
+from directsem.estimators.factor_analysis import one_factor
+from directsem.estimators.first_stage import principal_signs
+from directsem.failures import Failure, marked
+from directsem.model.blocks import Block, Blocks
+from directsem.moments.source import Moments
+from directsem.stacks import Array
+
+
+@dataclass(frozen=True)
+class Measured:
+    """For p items and S structural variables, in the units of the scaling indicators."""
+
+    loadings: Array
+    """(p, batch). An observed variable's is 1."""
+    intercepts: Array
+    variances: Array
+    """(S, batch)."""
+    means: Array
+    weights: Array
+    """(p, batch): each proxy is its variable plus an error."""
+    errors: Array
+    """(S, batch): the variance of that error."""
+    boundary: Array
+    """(p, batch): error variances that are held at zero."""
+    direction: Array
+    """(S, batch): 1 or -1, as the factor runs with or against its block's unit weights."""
+    failures: Array
+
+
+class Measurement:
+    """Letters follow Dijkstra: u are a block's unit weights and w its weights from the other blocks."""
+
+    def __init__(self, model: Blocks, groups: int, shared: Collection[int]) -> None:
+        self.model, table, blocks = model, model.table, model.blocks
+        self.block_of = np.zeros(len(table.observed), dtype=int)
+        for index, block in enumerate(blocks):
+            self.block_of[list(block.items)] = index
+        self.members = (self.block_of == np.arange(len(blocks))[:, None]).astype(float)
+        self.markers = np.array([block.items[0] for block in blocks])
+        self.scales = np.array([block.scale for block in blocks])[:, None]
+        self.first, self.second = np.nonzero(np.triu(self.block_of[:, None] == self.block_of))
+        """The pairs of items within blocks, each item with itself too."""
+        twice = np.where(self.first == self.second, 1.0, 2.0)
+        self._pairs = self.members[:, self.first] * twice
+        within = [(blocks[self.block_of[i]], i, j) for i, j in zip(self.first, self.second, strict=True)]
+        self._clean = self._pairs * [b.clean_pairs[b.items.index(i), b.items.index(j)] for b, i, j in within]
+        self.lone = np.array([len(block.items) == 1 for block in blocks])
+        self._lone_errors = np.array([block.error for block in blocks])[:, None]
+        self.borrows = np.array([model.borrows(block) for block in blocks])
+        alike: dict[tuple[int, object], list[Block]] = {}
+        for block in blocks:
+            if len(block.items) > 1 and not model.borrows(block):
+                alike.setdefault((len(block.items), block.correlated), []).append(block)
+        self._analyses = [
+            (np.array([b.items for b in same]).T, same[0].correlated) for same in alike.values()
+        ]
+        rows = {table.position[table.parameters[row].rhs]: row for row in table.rows("=~")}
+        self.others = np.array([item for item in rows if item not in self.markers], dtype=int)
+        """The items that scale nothing."""
+        fixed = table.fixed_values[[rows[item] for item in self.others]]
+        self._free = np.isnan(fixed)
+        self._fixed = np.nan_to_num(fixed)[:, None]
+        equations = [
+            (table.observed[i], [rows[i]] if free else [])
+            for i, free in zip(self.others, self._free, strict=True)
+        ]
+        self.coefficients = layout = Coefficients(table, equations, groups, shared)
+        bound = ~self._free
+        if layout.restricted:
+            bound[layout.owner[layout.index[layout.index < len(layout.owner)]]] = True
+        self._refit = np.isin(np.arange(len(blocks)), self.block_of[self.others[bound]])[:, None]
+
+    def signs(self, correlation: Array) -> Array:
+        """Each item's sign in its block's first principal component, so that reversed items cannot cancel."""
+        signs = np.ones(correlation.shape[1:])
+        for items in (np.array(block.items) for block in self.model.blocks if len(block.items) > 1):
+            signs[items] = principal_signs(correlation[items[:, None], items])
+        return signs
+
+    def _products(self, weights: Array) -> Array:
+        products: Array = weights[self.first] * weights[self.second]
+        return products
+
+    def _normalized(self, weights: Array, within: Array) -> Array:
+        normalized: Array = weights / np.sqrt(self._pairs @ (self._products(weights) * within))[self.block_of]
+        return normalized
+
+    def _strength(self, direction: Array, within: Array) -> Array:
+        """The least-squares c^2 in: correlations of clean pairs = c^2 direction direction'."""
+        products = self._products(direction)
+        strength: Array = (self._clean @ (products * within)) / (self._clean @ products**2)
+        return strength
+
+    def unit_sums(self, moments: Moments, signs: Array) -> tuple[Array, Array, Array]:
+        """u; each item's correlation with each block's sum, (p, S, batch); and those sums' correlations."""
+        unit = self._normalized(signs, moments.correlation[self.first, self.second])
+        with_sums = self.members @ (moments.correlation * unit)
+        return unit, with_sums, np.tensordot(self.members, with_sums * unit[:, None], 1)
+
+    def sum_signs(self, among: Array) -> Array:
+        """For each item, the sign with which each other block's sum enters its weight: (p, S, batch)."""
+        signs: Array = (np.sign(among) * (1 - stacks.identity(len(among), among)))[self.block_of]
+        return signs
+
+    def measure(self, moments: Moments, means: Array, signs: Array, nudge: Array | float = 0.0) -> Measured:
+        """`nudge` is added to the items' covariances with the other blocks, for numerical derivatives."""
+        of, sd, within = self.block_of, moments.sd, moments.correlation[self.first, self.second]
+        failures = marked(moments.failures, ~sd.all(axis=0), Failure.CONSTANT_VARIABLE)
+        direction, strength = np.ones_like(sd), np.ones((len(self.markers), sd.shape[1]))
+        boundary, proxy = np.zeros(sd.shape, dtype=bool), signs
+        if self.borrows.any():
+            _, with_sums, among = self.unit_sums(moments, signs)
+            pull = np.einsum("isb,isb->ib", with_sums, self.sum_signs(among)) + nudge
+            direction = np.where(self.borrows[of, None], pull, 1.0)
+            strength = np.where(self.borrows[:, None], self._strength(direction, within), 1.0)
+            proxy = direction if self.model.estimator == "mom" else signs
+        for items, correlated in self._analyses:
+            shape = (*items.shape, sd.shape[1])
+            matrices = moments.correlation[items[:, None], items].reshape(len(items), len(items), -1)
+            found = one_factor(
+                matrices, correlated, np.broadcast_to(signs[items], shape).reshape(len(items), -1)
+            )
+            direction[items], boundary[items] = found[0].reshape(shape), found[1].reshape(shape)
+            failures = marked(
+                failures, np.isnan(direction[items]).any(axis=(0, 1)), Failure.FACTOR_ANALYSIS_FAILED
+            )
+        unit = (direction * sd)[self.markers] / self.scales
+        loadings = direction * sd / unit[of]
+        variances = strength * unit**2 - self._lone_errors / self.scales**2
+        factor_means = means[self.markers] / self.scales
+        intercepts = np.zeros_like(loadings)
+        loadings[self.others], intercepts[self.others] = self._restricted(
+            loadings, means, factor_means, moments
+        )
+        if self._refit.any():
+            variances = np.where(self._refit, self._strength(loadings / sd, within), variances)
+            boundary &= ~self._refit[of]
+        weights = proxy / sd
+        weights /= (self.members @ (weights * loadings))[of]
+        errors = (
+            self._pairs @ (self._products(weights) * moments.covariance[self.first, self.second]) - variances
+        )
+        failures = marked(failures, ~np.isfinite(errors).all(axis=0), Failure.UNDEFINED_LOADINGS)
+        agreement = np.sign(self.members @ (signs * loadings / sd))
+        return Measured(
+            loadings, intercepts, variances, factor_means, weights, errors, boundary, agreement, failures
+        )
+
+    def _restricted(
+        self, loadings: Array, means: Array, factor_means: Array, moments: Moments
+    ) -> tuple[Array, Array]:
+        """The loadings and intercepts of the items that scale nothing, under the model's constraints."""
+        blocks, free = self.block_of[self.others], self._free
+
+        def normal() -> Array:
+            spread = (moments.sd[self.markers] / self.scales)[blocks[free]] ** 2
+            diagonal: Array = np.eye(len(spread))[..., None] * spread
+            return diagonal
+
+        outcomes = means[self.others] - self._fixed * factor_means[blocks]
+        slopes, intercepts = self.coefficients.solve(
+            loadings[self.others[free]], normal, factor_means[blocks[free]], outcomes, moments.n
+        )
+        restricted = np.repeat(self._fixed, len(moments.n), axis=1)
+        restricted[free] = slopes
+        return restricted, intercepts

@@ -1,0 +1,224 @@
+"""Two-stage least squares with model-implied instruments (Bollen 1995, 1996), with or without a ridge."""
+
+from collections.abc import Collection
+from functools import cached_property
+
+import numpy as np
+
+from directsem import stacks
+from directsem.estimators.base import Core, Estimator, Linearization, Solution
+from directsem.estimators.coefficients import Coefficients
+from directsem.estimators.first_stage import AllInstruments, Composites, FirstStage, Overid1
+from directsem.estimators.ridge import best_penalties, cross_validate, second_stage
+from directsem.estimators.structural import Structural
+from directsem.estimators.two_stage_influence import linearize_two_stage
+from directsem.estimators.variances import variances_of
+from directsem.failures import Failure, marked, no_failures
+from directsem.model.composites import composites
+from directsem.model.equations import System
+from directsem.model.means import Origins
+from directsem.moments.products import ProductColumns
+from directsem.moments.sample import Sample, Sources
+from directsem.moments.source import Moments
+from directsem.settings import Settings
+from directsem.stacks import Array
+
+
+class TwoStage(Estimator):
+    """The core is the table's values. With products there follow the values of the measurement table, and the
+    covariances of the products with the structural variables.
+    """
+
+    def __init__(self, system: System, sample: Sample, settings: Settings, shared: Collection[int]) -> None:
+        super().__init__(system.table, sample, settings, shared)
+        table, equations = self.table, system.equations
+        self.system, self.paths = system, system.paths
+        self.columns = ProductColumns(system.monomials)
+        self.sources = Sources(sample, unbiased=True, values=self.columns.extend(sample.values))
+        self.first_stage: FirstStage = Overid1(system) if settings.overid1 else AllInstruments(system)
+        self.sums = composites(system, min(sample.counts)) if settings.debiased else []
+        merges = any(len(columns) > 1 for sums in self.sums for columns in sums)
+        self.coefficients = Coefficients(
+            table, [(e.target, e.rows[: e.free]) for e in equations], self.groups, shared
+        )
+        own_errors = settings.se == "standard" and (self.coefficients.restricted or sample.categories)
+        self.fits = 2 if self.sums and (merges or settings.overid1 or settings.grid or own_errors) else 1
+        self.variances, self.origins = variances_of(self.paths), Origins(table)
+        self.variance_steps = 1 if sample.categories else None if settings.iterated else 2
+        self.structural = Structural(table) if table.products else None
+        self.terms = np.zeros((len(self.coefficients.owner), len(system.names)))
+        """Each free slope's predictor, as weights on the columns."""
+        self.outcomes = np.zeros((len(equations), len(system.names)))
+        """Each equation's outcome less its fixed terms, likewise."""
+        slope = iter(self.terms)
+        for outcome, e in zip(self.outcomes, equations, strict=True):
+            outcome[e.dependent] = 1 / e.scale
+            for index, (row, column, unit) in enumerate(zip(e.rows, e.columns, e.units, strict=True)):
+                if index < e.free:
+                    next(slope)[column] = 1 / (unit * e.scale)
+                else:
+                    outcome[column] -= table.fixed_values[row] / (unit * e.scale)
+        q, count = len(system.names), self.variances.count
+        self.own_cells = max(q**2, count**2, len(table.variables) ** 2) * self.groups
+        self.own_seconds = self.groups * self.fits * (5e-6 + 2e-8 * (q**2 + count**2) + 3e-11 * count**3)
+        if min(sample.counts) < 2 * q or settings.overid1:
+            self.own_seconds += 2e-10 * len(equations) * q**2 * min(q, *sample.counts)
+
+    def centered(self, raw: Moments, like: Moments | None = None) -> Moments:
+        """Moments with products centred at the mean, over all groups, of `like` or of `raw` itself."""
+        like = like or raw
+        return self.columns.recentered(raw, self.sample.pooled(like.mean, like.n)) if self.structural else raw
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.centered(self.sources.base)
+
+    @cached_property
+    def first_stages(self) -> list[FirstStage]:
+        if self.fits == 1:
+            return [self.first_stage]
+        return [self.first_stage, Composites(self.system, self.sums, self.moments.correlation)]
+
+    @cached_property
+    def cv_errors(self) -> Array:
+        def moments_of(multipliers: Array) -> tuple[Moments, Moments]:
+            training = self.sources.moments(multipliers)
+            whole = self.sources.base.map(lambda a: np.repeat(a, len(multipliers), axis=-1))
+            return self.centered(training), self.centered(whole, like=training)
+
+        design, settings = self.sample.design, self.settings
+        folds = design.folds(settings.seed, settings.fold_count(len(design.strata)))
+        cells = self.sources.each[0].draw_cells
+        return cross_validate(self.first_stage, moments_of, self.sample, folds, settings.grid, cells)
+
+    @cached_property
+    def penalties(self) -> Array | None:
+        """(regressions, groups x replications). Draws keep the whole sample's."""
+        grid = self.settings.grid
+        if len(grid) > 1 and self.system.regressions:
+            return best_penalties(self.cv_errors, grid)
+        return np.full((len(self.system.regressions), 1), grid[0]) if grid else None
+
+    def means(self, moments: Moments) -> Array:
+        means, centers = moments.mean.copy(), self.sample.centers(len(moments.n) // self.sources.base.n.size)
+        means[: len(centers)] += centers
+        return means
+
+    def regress(
+        self, moments: Moments, first_stage: FirstStage, penalties: Array | None
+    ) -> tuple[Array, Array, Array]:
+        """The free slopes, the intercepts, and why any sample has none."""
+        count, batch = len(self.terms), len(moments.n)
+        slopes, failures, blocks = np.empty((count, batch)), moments.failures, []
+        if penalties is not None:
+            penalties = self.sample.repeated(penalties, batch // penalties.shape[1]) / (moments.n - 1)
+        for shape, explained in zip(
+            first_stage.shapes, first_stage.explained(moments.correlation), strict=True
+        ):
+            sd = moments.sd[shape.columns] * shape.units
+            penalty = None if penalties is None else penalties[shape.members]
+            slopes[shape.slopes], unique, normal = second_stage(shape, explained, sd, penalty)
+            blocks.append((shape.slopes, normal, sd[: shape.free]))
+            if not (unique.all() and sd.all()):
+                failures = marked(failures, ~sd[: shape.free].all(axis=(0, 1)), Failure.CONSTANT_VARIABLE)
+                failures = marked(failures, ~unique.all(axis=0), Failure.SINGULAR_EQUATION)
+
+        def normal_matrix() -> Array:
+            matrix = np.zeros((count, count, batch))
+            for index, normal, sd in blocks:
+                matrix[index[:, None], index] = normal * sd * sd[:, None]
+            return matrix
+
+        means = self.means(moments)
+        solved = self.coefficients.solve(
+            slopes, normal_matrix, self.terms @ means, self.outcomes @ means, moments.n
+        )
+        return *solved, marked(failures, np.isnan(solved[1]).any(axis=0), Failure.SINGULAR_EQUATION)
+
+    @cached_property
+    def stand_ins(self) -> tuple[Array, Array]:
+        """With products: the structural variables, then the products, as weights on the columns."""
+        system, table = self.system, self.table
+        terms = [*((name,) for name in table.structural), *table.products]
+        weights = np.zeros((len(terms), len(system.names)))
+        for row, parts in zip(weights, terms, strict=True):
+            ins = [system.stand_ins[name] for name in parts]
+            row[system.column([i.column for i in ins])] = 1 / np.prod([i.scale for i in ins])
+        return weights[: len(table.structural)], weights[len(table.structural) :]
+
+    def core_of(self, moments: Moments, fits: list[tuple[FirstStage, Array | None]]) -> Core:
+        table, p = self.table, len(self.table.observed)
+        parts = [self.regress(moments, first_stage, penalties) for first_stage, penalties in fits]
+        slopes, intercepts, failures = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+        values = np.repeat(np.nan_to_num(table.fixed_values)[:, None], len(failures), axis=1)
+        if self.origins.moved:
+            values[self.origins.pins] = 0.0
+        values[self.coefficients.slope_rows], values[self.coefficients.intercept_rows] = slopes, intercepts
+        covariance = moments.covariance[:p, :p]
+        covariance = np.concatenate([covariance] * len(fits), axis=-1) if len(fits) > 1 else covariance
+        if not self.structural:
+            self.variances.fill(values, covariance, self.variance_steps)
+            return Core(values, failures)
+        variables, products = self.stand_ins
+        measured = np.zeros((len(self.paths.table.parameters), len(failures)))
+        measured[self.structural.measurement_rows] = values[self.structural.own_rows]
+        measured[self.structural.mean_rows] = np.tile(variables @ self.means(moments), len(fits))
+        self.variances.fill(measured, covariance, self.variance_steps)
+        cross = np.tensordot(products, variables @ moments.covariance, 1).reshape(-1, len(moments.n))
+        return Core(np.concatenate([values, measured, np.tile(cross, len(fits))]), failures)
+
+    def core(self, multipliers: Array | None) -> Core:
+        moments = self.moments if multipliers is None else self.centered(self.sources.moments(multipliers))
+        return self.core_of(moments, list(zip(self.first_stages, [self.penalties, None], strict=False)))
+
+    @cached_property
+    def unpenalized(self) -> Array:
+        if not self.settings.grid:
+            return super().unpenalized
+        core = self.core_of(self.moments, [(self.first_stage, None)])
+        return np.where(core.failures > 0, np.nan, core.values)
+
+    def linear_values(self, core: Array) -> Array:
+        start = len(self.table.parameters) if self.structural else 0
+        return core[start : start + len(self.paths.table.parameters)]
+
+    def solve(self, core: Array) -> Solution:
+        table, paths, linear = self.table, self.paths, self.linear_values(core)
+        errors = paths.errors(linear)
+        observed, parents = paths.variances(*paths.effects(linear), errors)
+        factors = parents[: len(table.latent), : len(table.latent)]
+        variances = np.concatenate([observed, stacks.diagonal(factors)])
+        values = core[: len(table.parameters)].copy()
+        if structural := self.structural:
+            rows = structural.measurement_rows
+            values[structural.own_rows] = linear[rows]
+            cross = core[len(values) + len(linear) :].reshape(len(table.products), -1, core.shape[1])
+            structural.fill_disturbances(values, np.concatenate([linear[structural.covariance_rows], cross]))
+            self._correct_squares(values, variances)
+        self.origins.apply(values)
+        scales = np.sqrt(variances)
+        return Solution(
+            values, scales, scales, factors, paths.errors_definite(errors), no_failures(core.shape[1])
+        )
+
+    def _correct_squares(self, values: Array, variances: Array) -> None:
+        """The square of an indicator exceeds its factor's by the error variance, which the intercept took up."""
+        for row in self.table.product_rows:
+            p = self.table.parameters[row]
+            if p.parts == (p.parts[0],) * 2:
+                stand_in = self.system.stand_ins[p.parts[0]]
+                error = (
+                    variances[stand_in.column] / stand_in.scale**2
+                    - variances[self.table.position[p.parts[0]]]
+                )
+                values[self.table.intercept_row(p.lhs)] += values[row] * error
+
+    def culprits(self, failure: Failure) -> list[str]:
+        found, stage = [], self.first_stage
+        for shape, explained in zip(stage.shapes, stage.explained(self.moments.correlation), strict=True):
+            unique = second_stage(shape, explained, self.moments.sd[shape.columns], None)[1].all(axis=-1)
+            found += [e.target for e, regular in zip(shape.equations, unique, strict=True) if not regular]
+        return found if failure == Failure.SINGULAR_EQUATION else []
+
+    def linearize(self, textbook: bool) -> Linearization:
+        return linearize_two_stage(self, textbook and not self.structural)

@@ -1,0 +1,275 @@
+"""The plan of a fit or a comparison."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from directsem.data.columns import Columns
+from directsem.diagnostics.bollen_stine import BollenStine
+from directsem.errors import DirectSEMError, listing
+from directsem.failures import EXPLANATIONS, Failure
+from directsem.inference.fit import IMPROPER, Fit
+from directsem.inference.resampling import Resampling, analytic
+from directsem.inference.uncertainty import Uncertainty
+from directsem.intake import from_columns, from_moments
+from directsem.limits import Limits
+from directsem.model.compile import compile_model, structure_for
+from directsem.model.means import Origins
+from directsem.model.table import Table
+from directsem.moments.source import stretches
+from directsem.plan import Chunk, Plan, chunk_size, quietly
+from directsem.request import CompareRequest, FitRequest
+from directsem.results.assemble import Optional, fit_result
+from directsem.results.comparison import compare_result
+from directsem.results.estimates import parameter_names
+from directsem.results.probing import require_moderators
+from directsem.results.schema import CompareResult, FitResult
+from directsem.results.scores import factor_scores
+from directsem.screening import require_distinct, require_rows, rows_needed
+from directsem.settings import Settings, invalid, outside_of, resolve
+from directsem.stacks import Array
+from directsem.survey import design_columns
+
+_GROUP_EQUAL = {"loadings": "=~", "regressions": "~", "intercepts": "~1"}
+
+
+def methods_of(request: FitRequest | CompareRequest, table: Table, limits: Limits) -> list[Settings]:
+    """Each estimator's settings, refusing errors that the data or the design do not allow."""
+    comparing, design = (
+        isinstance(request, CompareRequest),
+        [o for o, _ in design_columns(request) if o != "group"],
+    )
+    default = (
+        "standard"
+        if request.moments
+        else "replicate"
+        if request.replicate_weights
+        else "bootstrap"
+        if comparing
+        else None
+    )
+    methods = resolve(
+        request,
+        request.estimators if isinstance(request, CompareRequest) else [],
+        table,
+        default,
+        limits,
+        bool(design),
+    )
+    if len({(m.se, m.draws, m.interval) for m in methods}) > 1:
+        raise invalid(
+            "A comparison runs every estimator on the same draws, so give 'se' and 'bootstrap' once, outside 'estimators'."
+        )
+    se = methods[0].se
+    if request.moments and se not in ("standard", "none"):
+        raise invalid(f'"se": "{se}" needs rows of data. With \'moments\', use "standard" or "none".')
+    if request.moments and any(len(m.grid) > 1 for m in methods):
+        raise invalid("Cross-validation needs rows of data. With 'moments', set 'ridge.penalty'.")
+    if design and se == "standard":
+        raise invalid(
+            f'"se": "standard" would ignore \'{design[0]}\'. Leave "se" out, or use "robust", for design-based errors.'
+        )
+    if se == "replicate" and not request.replicate_weights:
+        raise invalid('"se": "replicate" needs \'replicate_weights\'.')
+    if request.replicate_weights and se in ("bootstrap", "jackknife"):
+        raise invalid(f'"se": "{se}" would ignore \'replicate_weights\'. Leave "se" out.')
+    return methods
+
+
+def _shared_rows(request: FitRequest | CompareRequest, table: Table) -> frozenset[int]:
+    shared = set()
+    for kind in request.group_equal:
+        if request.group is None:
+            raise invalid("'group_equal' needs 'group'.")
+        rows = [row for row in table.rows(_GROUP_EQUAL[kind]) if table.parameters[row].free]
+        if kind == "intercepts":
+            rows = [
+                row
+                for row in rows
+                if (name := table.parameters[row].lhs) in table.observed and table.incoming[name]
+            ]
+            if Origins(table).moved:
+                raise invalid(Origins.refusal("Intercepts"))
+        if not rows:
+            raise invalid(f"'group_equal' names '{kind}', but the model has no free ones.")
+        shared.update(rows)
+    return frozenset(shared)
+
+
+class FitPlan(Plan):
+    @quietly
+    def __init__(self, request: FitRequest | CompareRequest, columns: Columns | None, limits: Limits) -> None:
+        self.request, table = request, compile_model(request.model, limits)
+        methods = methods_of(request, table, limits)
+        for settings in methods:
+            structure_for(table, settings.estimator, settings.given)
+        if (columns is None) == (request.moments is None):
+            raise invalid("Give either data or 'moments', and not both.")
+        if request.moments:
+            self.intake = from_moments(request, request.moments, table, outside_of(table, methods))
+        else:
+            by_block = not all(settings.two_stage for settings in methods)
+            self.intake = from_columns(
+                request, table, outside_of(table, methods), columns or {}, by_block, limits
+            )
+        table, sample = self.intake.table, self.intake.sample
+        require_moderators(table, request.probe)
+        for settings in methods:
+            require_rows(
+                sample.counts, sample.group_names, rows_needed(table, settings), self.intake.rows.dropped
+            )
+            if (settings.folds or 0) > len(sample.design.strata):
+                raise invalid(
+                    f"'ridge.folds' is {settings.folds}, but there are only {len(sample.design.strata)} rows or clusters."
+                )
+        require_distinct(sample.names, sample.values[0])
+        shared = _shared_rows(request, table)
+        self.fits = [Fit(table, sample, settings, shared) for settings in methods]
+        self._starts = np.cumsum([0, *(fit.size + 1 for fit in self.fits)]).tolist()
+        self.resampling = Resampling(sample.design, methods[0], request.seed)
+        self.bollen_stine = None
+        seconds = sum(fit.estimator.draw_seconds for fit in self.fits)
+        runs = [
+            (kind, series.count, seconds, min(fit.batch for fit in self.fits))
+            for kind, series in self.resampling.series.items()
+        ]
+        self.stored_bytes = 8 * self._starts[-1] * sum(run[1] for run in runs)
+        if isinstance(request, FitRequest) and request.bollen_stine:
+            limits.enforce("max_draws", request.bollen_stine.draws, "'bollen_stine.draws'")
+            self.bollen_stine = test = BollenStine(self.fits[0].estimator)
+            runs.append(("bollen_stine", request.bollen_stine.draws, test.draw_seconds, test.batch))
+            self.stored_bytes += 8 * request.bollen_stine.draws
+        limits.enforce("max_stored_bytes", self.stored_bytes, "The size of the stored draws, in bytes,")
+        limits.enforce(
+            "max_job_bytes",
+            self.stored_bytes + sum(fit.memory for fit in self.fits),
+            "The job's estimated memory",
+        )
+        self._counts = {kind: count for kind, count, _, _ in runs}
+        self._chunks = [
+            (kind, some)
+            for kind, count, each, batch in runs
+            for some in stretches(count, chunk_size(each, batch))
+        ]
+        self.chunk_sizes = [some.stop - some.start for _, some in self._chunks]
+        self.seconds = sum(fit.seconds for fit in self.fits) + sum(count * each for _, count, each, _ in runs)
+
+    def _require_estimates(self) -> None:
+        for fit in self.fits:
+            if (status := int(fit.point.status[0])) > 0:
+                failure, who = Failure(status), f"'{fit.settings.name}': " if len(self.fits) > 1 else ""
+                culprits = fit.estimator.culprits(failure)
+                where = f" This concerns {listing(culprits)}." if culprits else ""
+                raise DirectSEMError(failure.name.lower(), f"{who}{EXPLANATIONS[failure]}{where}")
+
+    @quietly
+    def run_chunk(self, index: int) -> Chunk:
+        self._require_estimates()
+        kind, draws = self._chunks[index]
+        if self.bollen_stine and kind == "bollen_stine":
+            return self.bollen_stine.run(draws)
+        return self.resampling.run(self.fits, kind, draws)[:, 0]
+
+    def _gathered(self, chunks: Sequence[Chunk]) -> dict[str, Array]:
+        series: dict[str, Array] = {}
+        for (kind, draws), chunk in zip(self._chunks, chunks, strict=True):
+            if kind not in series:
+                series[kind] = np.empty((len(chunk), 1, self._counts[kind]))
+            series[kind][:, 0, draws] = chunk
+        return series
+
+    def _uncertainty(self, fit: Fit, own: dict[str, Array], optional: Optional) -> Uncertainty | None:
+        if own:
+            return self.resampling.uncertainty(
+                fit.point.outputs, {kind: values[:-1] for kind, values in own.items()}
+            )
+        if fit.settings.se == "none":
+            return None
+        return optional("Standard errors", lambda: analytic(fit, robust=fit.settings.se == "robust"), None)
+
+    @quietly
+    def finish(self, chunks: Sequence[Chunk]) -> FitResult | CompareResult:
+        self._require_estimates()
+        series, results = self._gathered(chunks), []
+        statistics = series.pop("bollen_stine", None)
+        for fit, start in zip(self.fits, self._starts, strict=False):
+            own, optional = (
+                {kind: values[start : start + fit.size + 1] for kind, values in series.items()},
+                Optional(),
+            )
+            status = own["bootstrap"][-1, 0] if "bootstrap" in own else None
+            results.append(
+                fit_result(
+                    self.request,
+                    fit,
+                    self.intake.rows,
+                    self._uncertainty(fit, own, optional),
+                    status,
+                    optional,
+                )
+            )
+        if self.bollen_stine and statistics is not None:
+            results[0].fit.bollen_stine = self.bollen_stine.test(statistics.ravel())
+        if isinstance(self.request, FitRequest):
+            return results[0]
+        center, joint, starts = (
+            np.vstack([np.vstack([f.point.outputs, f.point.status]) for f in self.fits]),
+            None,
+            self._starts,
+        )
+        if series:
+            joint = self.resampling.uncertainty(center, series)
+        elif self.fits[0].settings.se != "none" and not self.request.moments:
+            center, starts = (
+                np.vstack([fit.point.outputs for fit in self.fits]),
+                [start - i for i, start in enumerate(starts)],
+            )
+            joint = Uncertainty(center.T, Fit.joint_root(self.fits), self.intake.sample.design.df)
+        return compare_result(self.fits, results, joint, starts)
+
+    @cached_property
+    def _exported(self) -> dict[str, int]:
+        """Names of the rows of a chunk: each estimate, then the companion's, then each fit's status."""
+        found = {}
+        for fit, start in zip(self.fits, self._starts, strict=False):
+            prefix = f"{fit.settings.name}: " if len(self.fits) > 1 else ""
+            kinds = [
+                ("", fit.est_index),
+                *([(" (debiased)", fit.tested_index)] if fit.estimator.fits > 1 else []),
+            ]
+            for suffix, index in kinds:
+                for group, positions in zip(fit.sample.group_names, index.tolist(), strict=True):
+                    for quantity, name in parameter_names(fit).items():
+                        text = (
+                            name["lhs"] if name["op"] == ":=" else f"{name['lhs']}{name['op']}{name['rhs']}"
+                        )
+                        if positions[quantity] >= 0:
+                            found[f"{prefix}{text}{'' if group is None else f' [{group}]'}{suffix}"] = (
+                                start + positions[quantity]
+                            )
+            found[f"{prefix}(improper)"] = start + fit.size
+        return found
+
+    def draw_names(self) -> list[str]:
+        return list(self._exported) if "bootstrap" in self._counts else super().draw_names()
+
+    def draw_rows(self, index: int, chunk: Chunk) -> Chunk:
+        if self._chunks[index][0] != "bootstrap":
+            return np.zeros((0, len(self._exported)))
+        positions = np.array(list(self._exported.values()))
+        rows, flags = chunk[positions], np.isin(positions + 1, self._starts)
+        rows[flags] = np.where(rows[flags] > 0, np.nan, rows[flags] == IMPROPER)
+        return rows.T
+
+    @quietly
+    def scores(self) -> dict[str, Array]:
+        if self.request.moments or not self.intake.table.latent:
+            raise DirectSEMError("no_scores", "Factor scores need rows of data and a model with factors.")
+        found = {}
+        for fit in self.fits:
+            aligned = np.full((len(fit.table.latent), self.intake.rows.received), np.nan)
+            aligned[:, self.intake.positions] = factor_scores(fit)
+            prefix = f"{fit.settings.name}: " if len(self.fits) > 1 else ""
+            found |= {prefix + name: scores for name, scores in zip(fit.table.latent, aligned, strict=True)}
+        return found

@@ -1,0 +1,150 @@
+"""The sampling error of a vector of estimates, as a matrix root or as bootstrap draws.
+
+Arrays are (replications, estimates, columns). Linear combinations act on both kinds alike.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from directsem.moments.source import stretches
+from directsem.stacks import Array
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Each array is (replications, estimates)."""
+
+    se: Array
+    lower: Array
+    upper: Array
+    crossing: Array | None = None
+    used: Array | None = None
+
+
+def critical_value(level: float, df: int | None) -> float:
+    tail = (1 + level) / 2
+    return float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
+
+
+def two_sided_p(z: Array, df: int | None) -> Array:
+    p: Array = 2 * (special.ndtr(-np.abs(z)) if df is None else special.stdtr(df, -np.abs(z)))
+    return p
+
+
+def _combined(array: Array, index: Array, weights: Array) -> Array:
+    total = np.zeros((len(array), len(index), *array.shape[2:]))
+    for column, weight in zip(index.T, np.broadcast_to(weights, index.shape).T, strict=True):
+        used = column >= 0
+        total[:, used] += array[:, column[used]] * weight[used].reshape(-1, *[1] * (array.ndim - 2))
+    return total
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """The covariance of the estimates is `columns` times its transpose."""
+
+    center: Array
+    columns: Array
+    df: int | None
+
+    def linear(self, index: Array, weights: Array) -> Self:
+        """Weighted sums of the estimates in each row of `index`. A negative position is left out."""
+        return replace(
+            self,
+            center=_combined(self.center, index, weights),
+            columns=_combined(self.columns, index, weights),
+        )
+
+    def covariance(self, index: Array) -> Array:
+        """Of some estimates of the first replication. A negative position is a constant."""
+        root = np.where(index[:, None] >= 0, self.columns[0, index], 0.0)
+        covariance: Array = root @ root.T
+        return covariance
+
+    def summary(self, level: float) -> Summary:
+        se = np.sqrt(np.vecdot(self.columns, self.columns))
+        reach = critical_value(level, self.df) * se
+        return Summary(se, self.center - reach, self.center + reach)
+
+
+@dataclass(frozen=True)
+class Draws(Uncertainty):
+    """`columns` are bootstrap draws, NaN where there is no value."""
+
+    interval: str
+    jackknife: Array | None = None
+    """Deviations of the jackknife, for BCa's acceleration."""
+
+    def linear(self, index: Array, weights: Array) -> Self:
+        jackknife = None if self.jackknife is None else _combined(self.jackknife, index, weights)
+        return replace(super().linear(index, weights), jackknife=jackknife)
+
+    def covariance(self, index: Array) -> Array:
+        draws = np.where(index[:, None] >= 0, self.columns[0, index], 0.0)
+        draws = draws[:, np.isfinite(draws).all(axis=0)]
+        draws -= draws.sum(axis=1, keepdims=True) / max(draws.shape[1], 1)
+        covariance: Array = draws @ draws.T / (draws.shape[1] - 1 if draws.shape[1] > 1 else np.nan)
+        return covariance
+
+    def summary(self, level: float) -> Summary:
+        count = self.columns.shape[-1]
+        draws, center = self.columns.reshape(-1, count), self.center.ravel()
+        acceleration = np.zeros(len(center))
+        if self.jackknife is not None:
+            deviations = np.nan_to_num(self.jackknife.reshape(len(center), -1))
+            acceleration = np.nan_to_num(
+                -(deviations**3).sum(axis=1) / (6 * (deviations**2).sum(axis=1) ** 1.5)
+            )
+        z = critical_value(level, self.df)
+        parts = [
+            self._summary(draws[s], center[s], acceleration[s], z)
+            for s in stretches(len(center), 2**17 // count)
+        ]
+        return Summary(
+            *(np.concatenate(each).reshape(self.center.shape) for each in zip(*parts, strict=True))
+        )
+
+    def _summary(self, draws: Array, center: Array, acceleration: Array, z: float) -> tuple[Array, ...]:
+        ordered = np.sort(draws, axis=1)
+        deviations, used = ordered - center[:, None], np.full(len(center), draws.shape[1])
+        if np.isnan(deviations[:, -1]).any():
+            absent = np.isnan(deviations)
+            deviations[absent], used = 0.0, used - np.count_nonzero(absent, axis=1)
+        size = np.where(used > 1, used, np.nan)
+        bias = deviations.sum(axis=1) / size
+        se = np.sqrt(np.maximum(np.vecdot(deviations, deviations) - size * bias**2, 0.0) / (size - 1))
+        opposite = [
+            row.searchsorted(0.0, "right") if c >= 0 else n - row.searchsorted(0.0)
+            for row, c, n in zip(ordered, center, used, strict=True)
+        ]
+        crossing, ends = np.array(opposite) / size, np.array([[-z], [z]])
+        if self.interval == "normal":
+            return se, center - z * se, center + z * se, crossing, used
+        if self.interval == "bca":
+            below = np.array(
+                [
+                    row.searchsorted(c) + row.searchsorted(c, "right")
+                    for row, c in zip(ordered, center, strict=True)
+                ]
+            )
+            shift = special.ndtri(below / (2 * size))
+            stretch = 1 - acceleration * (shift + ends)
+            ends = np.where(stretch > 0, shift + (shift + ends) / stretch, np.nan)
+        position = special.ndtr(ends) * (size - 1)
+        floor, rows = np.nan_to_num(position).astype(int), np.arange(len(center))
+        low, high = ordered[rows, floor], ordered[rows, np.minimum(floor + 1, np.maximum(used - 1, 0))]
+        lower, upper = low + (position - floor) * (high - low)
+        if self.interval == "basic":
+            lower, upper = 2 * center - upper, 2 * center - lower
+        return se, lower, upper, crossing, used
+
+
+def jackknife_root(values: Array, strata: Array) -> Array:
+    """Deviations from the stratum's mean, each times the root of (n - 1) / n."""
+    order, sizes = np.argsort(strata, kind="stable"), np.bincount(strata)
+    means = np.add.reduceat(values[..., order], np.cumsum(sizes) - sizes, axis=-1) / sizes
+    root: Array = (values - means[..., strata]) * np.sqrt((sizes - 1) / sizes)[strata]
+    return root

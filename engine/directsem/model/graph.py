@@ -1,0 +1,62 @@
+"""Which variables and errors a model allows to be correlated."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from directsem.model.paths import reachable
+from directsem.model.table import Table
+from directsem.stacks import Array
+
+
+class Graph:
+    def __init__(self, table: Table) -> None:
+        self.position = position = table.position
+        arrows = np.zeros((len(position), len(position)), dtype=bool)
+        for row in table.rows("=~", "~"):
+            to, parts = table.ends(row)
+            arrows[position[to], [position[part] for part in parts]] = True
+        self.errors_covary = np.zeros_like(arrows)
+        for row in table.rows("~~"):
+            a, b = position[table.parameters[row].lhs], position[table.parameters[row].rhs]
+            self.errors_covary[a, b] = self.errors_covary[b, a] = True
+        self.descends = reachable(arrows)
+        """[variable, ancestor], with each variable its own ancestor."""
+        reach = self.descends.astype(float)
+        self._with_error = reach @ self.errors_covary > 0
+        self.correlated = self._with_error @ reach.T > 0
+
+    def clear_of(self, errors: Iterable[str]) -> Array:
+        """For each variable, whether it is uncorrelated with the errors of all these variables."""
+        clear: Array = ~self._with_error[:, [self.position[name] for name in errors]].any(axis=1)
+        return clear
+
+
+def require_structural_form(table: Table, what: str) -> None:
+    """Refuses a model that does not split into a measurement part and regressions among the rest."""
+    structural = set(table.structural)
+    for row, p in enumerate(table.parameters):
+        names = {p.lhs, *p.parts}
+        indicator = min(names - structural, default=None)
+        if p.op == "~" and indicator:
+            problem = f"the indicator '{indicator}' takes part in the regression '{p}'"
+        elif p.op == "~~" and p.value != 0 and indicator and names & structural:
+            problem = f"'{p}' correlates an indicator's error with a structural variable"
+        elif p.op == "~~" and not indicator and not p.free and (p.value != 0 or p.lhs == p.rhs):
+            problem = f"'{p}' is fixed; structural variances must be free, and covariances free or 0"
+        elif p.op == "~~" and not indicator and any(row in c.weights for c in table.constraints):
+            problem = f"'{p}' is under an equality constraint"
+        else:
+            continue
+        raise p.place.error("unsupported_model", f"{what} cannot be used here: {problem}.")
+
+
+def require_scales(table: Table) -> None:
+    for factor in table.latent:
+        if factor not in table.markers:
+            first = next(p for p in table.parameters if p.op == "=~" and p.lhs == factor)
+            raise first.place.error(
+                "unscaled_factor",
+                f"'{factor}' has no fixed loading, and these estimators scale a factor by an indicator. "
+                "Remove NA* (and any fixed factor variance); standardised values are in 'std'.",
+            )

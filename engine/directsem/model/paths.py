@@ -1,0 +1,186 @@
+"""What a linear table implies: total effects, covariances and means, for a batch of parameter values."""
+
+from functools import cached_property
+
+import numpy as np
+
+from directsem import stacks
+from directsem.model.syntax import Parameter
+from directsem.model.table import Table
+from directsem.stacks import Array
+
+
+def reachable(arrows: Array) -> Array:
+    """From a boolean matrix of arrows [to, from], whether each variable is or descends from each other."""
+    reach = (arrows | np.eye(len(arrows), dtype=bool)).astype(float)
+    for _ in range(len(arrows).bit_length()):
+        reach = np.minimum(reach @ reach, 1.0)
+    return reach > 0
+
+
+class Network:
+    """The loadings and paths among a list of variables, leaving out products."""
+
+    def __init__(self, table: Table, names: list[str], rows: list[int]) -> None:
+        position = {name: index for index, name in enumerate(names)}
+        ends = {row: table.ends(row) for row in rows}
+        self.rows = np.array(
+            [r for r, (to, by) in ends.items() if len(by) == 1 and to in position], dtype=int
+        )
+        self.to = np.array([position[ends[row][0]] for row in self.rows], dtype=int)
+        self.by = np.array([position[ends[row][1][0]] for row in self.rows], dtype=int)
+        self.arrows = np.zeros((len(names), len(names)), dtype=bool)
+        self.arrows[self.to, self.by] = True
+        longer, self._squarings = self.arrows.astype(float), 0
+        while longer.any() and self._squarings <= len(names).bit_length():
+            longer, self._squarings = np.minimum(longer @ longer, 1.0), self._squarings + 1
+        self.has_loop = bool(longer.any())
+
+    def direct(self, values: Array) -> Array:
+        matrix = np.zeros((*self.arrows.shape, values.shape[1]))
+        matrix[self.to, self.by] = values[self.rows]
+        return matrix
+
+    def total(self, values: Array) -> Array:
+        """(I - A)^-1, which without a loop is (I + A)(I + A^2)(I + A^4)..."""
+        power = self.direct(values)
+        unit = stacks.identity(len(power), power)
+        if self.has_loop:
+            return stacks.solve_general(unit - power, unit)
+        total = unit + power
+        for _ in range(self._squarings - 1):
+            power = stacks.multiply(power, power)
+            total = total + stacks.multiply(total, power)
+        return total
+
+
+class Paths:
+    """Writes the p observed variables as T e, where e holds the errors and T = [I, effects].
+
+    The first p errors are those of observed variables that affect nothing. The others belong to the `parents`:
+    factors and observed predictors. Keeping the identity block implicit saves most of the arithmetic.
+    """
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.size = size = len(table.observed)
+        slopes = table.rows("=~", "~")
+        self.parents = list(dict.fromkeys([*table.latent, *(table.ends(row)[1][0] for row in slopes)]))
+        parent = {name: index for index, name in enumerate(self.parents)}
+        self.source = {name: table.position[name] for name in table.observed}
+        self.source |= {name: size + index for name, index in parent.items()}
+        self.network = Network(table, self.parents, slopes)
+        leaves = [(row, *table.ends(row)) for row in slopes if table.ends(row)[0] not in parent]
+        self._leaf_rows, self._leaf_to, self._leaf_by = _columns(
+            [(row, table.position[to], parent[by[0]]) for row, to, by in leaves], 3
+        )
+        self._own_to, self._own_by = _columns(
+            [(table.position[v], parent[v]) for v in parent if v in table.observed], 2
+        )
+        self.error_rows, self.first, self.second = _columns(
+            [
+                (r, self.source[table.parameters[r].lhs], self.source[table.parameters[r].rhs])
+                for r in table.rows("~~")
+            ],
+            3,
+        )
+        self._mixed = bool(((self.first < size) != (self.second < size)).any())
+        linked = self.first != self.second
+        self._linked = np.union1d(self.first[linked], self.second[linked])
+        self._linked = np.intersect1d(self._linked, self.first[~linked])
+
+    def effects(self, values: Array) -> tuple[Array, Array]:
+        """Total effects of the parents' errors on the observed variables, and on the parents themselves."""
+        among = self.network.total(values)
+        direct = np.zeros((self.size, len(self.parents), values.shape[1]))
+        direct[self._leaf_to, self._leaf_by] = values[self._leaf_rows]
+        direct[self._own_to, self._own_by] = 1.0
+        return (stacks.multiply(direct, among) if len(self.network.rows) else direct), among
+
+    def errors(self, values: Array) -> Array:
+        """The covariance matrix of e."""
+        size = self.size + len(self.parents)
+        matrix = np.zeros((size, size, values.shape[1]))
+        matrix[self.first, self.second] = matrix[self.second, self.first] = values[self.error_rows]
+        return matrix
+
+    def errors_definite(self, errors: Array) -> Array:
+        """Whether the errors that covary have a positive definite covariance matrix."""
+        if not len(self._linked):
+            return np.ones(errors.shape[2], dtype=bool)
+        return stacks.is_definite(errors[self._linked[:, None], self._linked])
+
+    def covariance(self, effects: Array, errors: Array) -> Array:
+        """The implied covariance matrix of the observed variables."""
+        p = self.size
+        implied = stacks.multiply(stacks.multiply(effects, errors[p:, p:]), stacks.transposed(effects))
+        implied += errors[:p, :p]
+        if self._mixed:
+            cross = stacks.multiply(effects, errors[p:, :p])
+            implied += cross + stacks.transposed(cross)
+        return implied
+
+    def variances(self, effects: Array, among: Array, errors: Array) -> tuple[Array, Array]:
+        """The observed variables' variances, and the parents' covariance matrix."""
+        p = self.size
+        spread = stacks.multiply(effects, errors[p:, p:])
+        if self._mixed:
+            spread += 2 * errors[:p, p:]
+        observed = np.einsum("ikb,ikb->ib", spread, effects) + stacks.diagonal(errors[:p, :p])
+        return observed, stacks.multiply(stacks.multiply(among, errors[p:, p:]), stacks.transposed(among))
+
+    def derivatives(self, values: Array) -> tuple[Array, Array]:
+        """The implied moments, and the vectors along which parameters move them. The batch comes first.
+
+        Moments are held as [[covariance, mean], [mean', 0]], of size p + 1. A parameter moves them along
+        l r' + r l' (half that for a variance), where `direction` says which of the vectors l and r are.
+        """
+        p, (effects, among), errors = self.size, self.effects(values), self.errors(values)
+        effects, among, errors = (stacks.batch_first(a) for a in (effects, among, errors))
+        batch, sources = len(effects), errors.shape[-1]
+        total = np.zeros((batch, p + 1, sources))
+        total[:, :p, :p], total[:, :p, p:] = np.eye(p), effects
+        intercepts = np.zeros((batch, sources, 1))
+        intercepts[:, self._intercepts[0], 0] = values[self._intercepts[1]].T
+        spread = total @ errors
+        moments = spread @ total.mT
+        moments[:, :p, p] = moments[:, p, :p] = (total @ intercepts)[:, :p, 0]
+        with_parents = spread[..., p:] @ among.mT
+        with_parents[:, p] = (among @ intercepts[:, p:])[..., 0]
+        constant = np.broadcast_to(np.eye(p + 1)[:, p:], (batch, p + 1, 1))
+        return moments, np.concatenate([total, with_parents, constant], axis=-1)
+
+    @cached_property
+    def _intercepts(self) -> tuple[Array, ...]:
+        return _columns([(self.source[v], self.table.intercept_row(v)) for v in self.table.variables], 2)
+
+    def direction(self, p: Parameter) -> tuple[int, int]:
+        if p.op == "~~":
+            return self.source[p.lhs], self.source[p.rhs]
+        if p.op == "~1" or p.value == 0:
+            return self.source[p.lhs], self.size + 2 * len(self.parents)
+        to, by = (p.rhs, p.lhs) if p.op == "=~" else (p.lhs, p.rhs)
+        return self.source[to], self.source[by] + len(self.parents)
+
+    @cached_property
+    def directions(self) -> tuple[Array, ...]:
+        """`direction` for each row of the table."""
+        return _columns([self.direction(p) for p in self.table.parameters], 2)
+
+    def generic_values(self) -> Array:
+        """Arbitrary values that meet no accidental relation, for questions of identification: (rows, 1)."""
+        table = self.table
+        values = np.random.default_rng(0).uniform(0.6, 1.0, len(table.parameters))
+        crowd = np.bincount(
+            np.concatenate([self.first, self.second]), minlength=self.size + len(self.parents)
+        )
+        for row, p in enumerate(table.parameters):
+            if p.op == "~":
+                values[row] /= len(table.incoming[p.lhs]) ** 0.5 if table.incoming[p.lhs] else 1
+            elif p.op == "~~" and p.lhs != p.rhs:
+                values[row] /= 2 * max(crowd[self.source[p.lhs]], crowd[self.source[p.rhs]], 1)
+        return np.where(table.fixed_values == 0, 0.0, values)[:, None]
+
+
+def _columns(rows: list[tuple[int, ...]], width: int) -> tuple[Array, ...]:
+    return tuple(np.array(rows, dtype=int).reshape(-1, width).T)

@@ -1,0 +1,227 @@
+"""The parameter table: the user's statements, completed by lavaan's defaults."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+
+from directsem.limits import Limits
+from directsem.model.constraints import Constraint, ordered_definitions, resolve_constraints
+from directsem.model.syntax import Definition, Parameter, Statements, merged
+from directsem.stacks import Array
+
+MAX_DEGREE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    parameters: tuple[Parameter, ...]
+    observed: tuple[str, ...]
+    latent: tuple[str, ...]
+    markers: dict[str, int]
+    """The row of each factor's scaling loading. A factor with no fixed loading is absent."""
+    constraints: tuple[Constraint, ...] = ()
+    definitions: tuple[Definition, ...] = ()
+    """In an order in which each can be evaluated."""
+    syntax: str = ""
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return self.observed + self.latent
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.variables)}
+
+    @cached_property
+    def row(self) -> dict[tuple[str, ...], int]:
+        """By `Parameter.key`."""
+        return {parameter.key: index for index, parameter in enumerate(self.parameters)}
+
+    @cached_property
+    def fixed_values(self) -> Array:
+        """NaN where the parameter is free."""
+        return np.array([np.nan if p.value is None else p.value for p in self.parameters])
+
+    def rows(self, *ops: str) -> list[int]:
+        """The rows with these operators, leaving out paths and covariances that are fixed at zero."""
+        return [i for i, p in enumerate(self.parameters) if p.op in ops and (p.value != 0 or p.op == "~1")]
+
+    def ends(self, row: int) -> tuple[str, tuple[str, ...]]:
+        """The variable that a loading or path points to, and the term that it comes from."""
+        p = self.parameters[row]
+        return (p.rhs, (p.lhs,)) if p.op == "=~" else (p.lhs, p.parts)
+
+    @cached_property
+    def incoming(self) -> dict[str, list[int]]:
+        """For each variable, the rows of the loadings and paths that point to it."""
+        rows: dict[str, list[int]] = {name: [] for name in self.variables}
+        for row in self.rows("=~", "~"):
+            rows[self.ends(row)[0]].append(row)
+        return rows
+
+    @cached_property
+    def indicators(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {name: [] for name in self.latent}
+        for row in self.rows("=~"):
+            found[self.parameters[row].lhs].append(self.parameters[row].rhs)
+        return found
+
+    @cached_property
+    def structural(self) -> tuple[str, ...]:
+        """The variables that are no factor's indicator."""
+        measured = {name for names in self.indicators.values() for name in names}
+        return tuple(name for name in self.latent + self.observed if name not in measured)
+
+    @cached_property
+    def product_rows(self) -> list[int]:
+        return [row for row in self.rows("~") if len(self.parameters[row].parts) > 1]
+
+    @cached_property
+    def products(self) -> tuple[tuple[str, ...], ...]:
+        """Each distinct product, with its parts sorted."""
+        return tuple(dict.fromkeys(tuple(sorted(self.parameters[row].parts)) for row in self.product_rows))
+
+    def marker(self, factor: str) -> str:
+        return self.parameters[self.markers[factor]].rhs
+
+    def intercept_row(self, name: str) -> int:
+        return self.row["~1", name]
+
+    def variance_row(self, name: str) -> int:
+        return self.row["~~", name, name]
+
+    @cached_property
+    def measurement(self) -> "Table":
+        """The loadings and errors alone, with the structural variables' means and covariances all free."""
+        structural = set(self.structural)
+        kept = [i for i, p in enumerate(self.parameters) if p.op == "=~" or p.lhs not in structural]
+        moved = {old: new for new, old in enumerate(kept)}
+        pairs = [*((name, name) for name in self.structural), *combinations(self.structural, 2)]
+        origins = {self.intercept_row(self.marker(factor)) for factor in self.markers}
+        return Table(
+            (
+                *(
+                    replace(self.parameters[i], value=0.0) if i in origins else self.parameters[i]
+                    for i in kept
+                ),
+                *(Parameter(a, "~~", (b,), default=True) for a, b in pairs),
+                *(Parameter(name, "~1", (), default=True) for name in self.structural),
+            ),
+            self.observed,
+            self.latent,
+            {factor: moved[row] for factor, row in self.markers.items()},
+            tuple(
+                replace(c, weights={moved[row]: weight for row, weight in c.weights.items()})
+                for c in self.constraints
+                if c.weights.keys() <= moved.keys()
+            ),
+        )
+
+
+def _unique(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(names))
+
+
+def _distinct(parameters: list[Parameter]) -> dict[tuple[str, ...], Parameter]:
+    found: dict[tuple[str, ...], Parameter] = {}
+    for p in parameters:
+        if p.op in ("=~", "~") and p.lhs in p.parts:
+            raise p.place.error("invalid_model", f"'{p.lhs}' stands on both sides of '{p}'.")
+        if len(p.parts) > MAX_DEGREE:
+            raise p.place.error(
+                "limit_exceeded", f"The product '{p.rhs}' has more than the limit of {MAX_DEGREE} factors."
+            )
+        if p.op in ("=~", "~") and ("~" if p.op == "=~" else "=~", p.rhs, p.lhs) in found:
+            raise p.place.error("conflicting_terms", f"'{p}' is given both as a loading and as a path.")
+        found[p.key] = merged(found[p.key], p) if p.key in found else p
+    return found
+
+
+def _default_covariances(user: list[Parameter], observed: list[str], latent: list[str]) -> list[Parameter]:
+    """Exogenous factors covary, as do exogenous observed predictors, and outcomes that predict nothing."""
+    loadings = [p for p in user if p.op == "=~"]
+    measured = Counter(p.rhs for p in loadings)
+    sizes = Counter(p.lhs for p in loadings)
+    exact = {p.rhs for p in loadings if sizes[p.lhs] == 1 and measured[p.rhs] == 1} - set(latent)
+    outcomes = {p.lhs for p in user if p.op == "~"}
+    predictors = {name for p in user if p.op == "~" for name in p.parts}
+    families = (
+        [name for name in latent if name not in outcomes],
+        [name for name in latent + observed if name in outcomes and name not in predictors],
+        [name for name in observed if name in predictors and name not in outcomes],
+    )
+    rows = [Parameter(v, "~~", (v,), value=0.0 if v in exact else None) for v in observed + latent]
+    for family in families:
+        rows += [
+            Parameter(a, "~~", (b,)) for a, b in combinations([v for v in family if v not in measured], 2)
+        ]
+    return rows
+
+
+def _scale_factors(found: dict[tuple[str, ...], Parameter], latent: list[str]) -> dict[str, tuple[str, ...]]:
+    """Fixes each first loading at 1 unless it is freed, and finds the first loading that is fixed."""
+    markers: dict[str, tuple[str, ...]] = {}
+    first = set(latent)
+    for key, p in found.items():
+        if p.op == "=~":
+            if p.lhs in first and p.free and not p.freed:
+                found[key] = p = replace(p, value=1.0, scaled_by_default=True)
+            first.discard(p.lhs)
+            if p.value:
+                markers.setdefault(p.lhs, key)
+    return markers
+
+
+def _default_intercepts(
+    found: dict[tuple[str, ...], Parameter], variables: list[str], markers: dict[str, tuple[str, ...]]
+) -> list[Parameter]:
+    """A factor's origin is its scaling indicator's, unless the user frees that or fixes the factor's own."""
+    zero = set()
+    for factor, key in markers.items():
+        own, marker = found.get(("~1", factor)), found.get(("~1", found[key].rhs))
+        if marker is None and (own is None or own.free):
+            zero.add(found[key].rhs)
+        elif marker is not None and marker.free and own is None:
+            zero.add(factor)
+    return [Parameter(name, "~1", (), value=0.0 if name in zero else None) for name in variables]
+
+
+def build_table(statements: Statements, limits: Limits) -> Table:
+    found = _distinct(statements.parameters)
+    user = list(found.values())
+    latent = _unique(p.lhs for p in user if p.op == "=~")
+    named = [p.rhs for p in user if p.op == "=~"] + [p.lhs for p in user if p.op == "~"]
+    named += [name for p in user for name in (p.lhs, *p.parts)]
+    observed = [name for name in _unique(named) if name not in set(latent)]
+    limits.enforce("max_model_variables", len(observed), "The number of observed variables")
+    limits.enforce("max_model_variables", len(latent), "The number of factors")
+    marker_keys = _scale_factors(found, latent)
+    defaults = _default_covariances(user, observed, latent)
+    defaults += _default_intercepts(found, observed + latent, marker_keys)
+    limits.enforce(
+        "max_model_parameters", len({p.key for p in defaults} | found.keys()), "The parameter count"
+    )
+    for p in defaults:
+        if p.key not in found:
+            found[p.key] = replace(p, default=True)
+    order = {"=~": 0, "~": 1, "~~": 2, "~1": 3}
+    parameters = sorted(found.values(), key=lambda p: order[p.op])
+    definitions = ordered_definitions(statements, parameters)
+    parameters, constraints = resolve_constraints(parameters, definitions, statements.equalities)
+    markers: dict[str, int] = {}
+    for row, p in enumerate(parameters):
+        if p.op == "=~" and p.value and marker_keys.get(p.lhs, p.key) == p.key:
+            markers.setdefault(p.lhs, row)
+    return Table(
+        tuple(parameters),
+        tuple(observed),
+        tuple(latent),
+        markers,
+        constraints,
+        definitions,
+        statements.syntax(),
+    )

@@ -1,0 +1,151 @@
+"""Two-step maximum likelihood for the correlation behind two items (Olsson 1979; Olsson et al. 1982).
+
+Cut points are (categories - 1, pairs, draws), tables (categories, categories, pairs, draws).
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from directsem.stacks import Array
+
+FAR = 9.0
+"""Stands for an infinite cut point."""
+MAX_CORRELATION = 0.999
+_TINY = 1e-15
+
+
+def density(x: Array) -> Array:
+    values: Array = np.exp(-0.5 * x * x) / np.sqrt(2 * np.pi)
+    return values
+
+
+@cache
+def _nodes(count: int) -> tuple[Array, Array]:
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return (nodes + 1) / 2, weights / 2
+
+
+def cells(grid: Array) -> Array:
+    """Differences over both axes of a function of the inner cut points that is zero at the outer ones."""
+    size = len(grid) + 1
+    rows = np.empty((size, size - 1, *grid.shape[2:]))
+    rows[:-1], rows[-1] = grid, 0.0
+    rows[1:] -= grid
+    table = np.empty((size, size, *grid.shape[2:]))
+    table[:, :-1], table[:, -1] = rows, 0.0
+    table[:, 1:] -= rows
+    return table
+
+
+def shares(cuts: Array) -> Array:
+    return np.diff(special.ndtr(cuts), axis=0, prepend=0.0, append=1.0)
+
+
+class Grid:
+    """The bivariate normal distribution over the cells of many tables."""
+
+    def __init__(self, first: Array, second: Array) -> None:
+        self.product = first[:, None] * second
+        self.squares = (first[:, None] ** 2 + second**2) / 2
+        self.independent = shares(first)[:, None] * shares(second)
+
+    def _kernel(self, rho: Array) -> Array:
+        exponent = self.product * rho
+        exponent -= self.squares
+        exponent *= 1 / (1 - rho**2)
+        # Results that underflow take a slow path.
+        kernel: Array = np.exp(np.maximum(exponent, -300.0, out=exponent), out=exponent)
+        return kernel
+
+    def probabilities(self, rho: Array) -> Array:
+        """By Plackett's identity, integrating the density over the angle whose sine is the correlation."""
+        angle, largest = np.arcsin(rho), np.nanmax(np.abs(rho), initial=0.0)
+        count = 6 if largest < 0.6 else 10 if largest < 0.85 else 20 if largest < 0.96 else 64
+        total = np.zeros_like(self.product)
+        for node, weight in zip(*_nodes(count), strict=True):
+            kernel = self._kernel(np.sin(angle * node))
+            kernel *= weight
+            total += kernel
+        probabilities: Array = np.maximum(self.independent + cells(total * (angle / (2 * np.pi))), _TINY)
+        return probabilities
+
+    def slopes(self, rho: Array) -> tuple[Array, Array]:
+        """First and second derivatives of the cell probabilities in the correlation."""
+        rest = 1 - rho**2
+        joint = self._kernel(rho) / (2 * np.pi * np.sqrt(rest))
+        bend = (rho + self.product * ((1 + rho**2) / rest) - self.squares * (2 * rho / rest)) / rest
+        return cells(joint), cells(joint * bend)
+
+
+def _root(derivatives: Callable[[Array, Array], tuple[Array, Array]], start: Array) -> Array:
+    """Newton's method on the score of each correlation, falling back on bisection, so that it always ends."""
+    rho = np.clip(np.nan_to_num(start), -0.95, 0.95).ravel()
+    low, high = np.full_like(rho, -MAX_CORRELATION), np.full_like(rho, MAX_CORRELATION)
+    active = np.arange(len(rho))
+    for _ in range(60):
+        now = rho[active]
+        score, curvature = derivatives(now, active)
+        low[active] = lower = np.where(score > 0, now, low[active])
+        high[active] = upper = np.where(score < 0, now, high[active])
+        newton = now - score / curvature
+        inside = (curvature < 0) & (newton >= lower) & (newton <= upper)
+        rho[active] = np.where(inside, newton, (lower + upper) / 2)
+        # Convergence is quadratic: after a step this small, the error is near its square.
+        settled = inside & (np.abs(newton - now) < 1e-4 * (1 - now**2))
+        active = active[~settled & (upper - lower > 1e-7) & np.isfinite(score)]
+        if not len(active):
+            break
+    return rho.reshape(start.shape)
+
+
+def polychoric(tables: Array, first: Array, second: Array, start: Array) -> Array:
+    tables = tables.reshape(*tables.shape[:2], -1)
+    first, second = first.reshape(len(first), -1), second.reshape(len(second), -1)
+
+    def derivatives(rho: Array, active: Array) -> tuple[Array, Array]:
+        grid, counts = Grid(first.take(active, -1), second.take(active, -1)), tables.take(active, -1)
+        probabilities, (slope, bend) = grid.probabilities(rho), grid.slopes(rho)
+        # An answer that the correlation makes impossible must pull it back, however flat the tail is there.
+        impossible = ((probabilities <= _TINY) & (counts > 0)).any(axis=(0, 1)) & (np.abs(rho) > 0.3)
+        counts /= probabilities
+        score = np.einsum("ijb,ijb->b", counts, slope)
+        curvature = np.einsum("ijb,ijb->b", counts, bend - slope * slope / probabilities)
+        return np.where(impossible, -rho, score), np.where(impossible, 1.0, curvature)
+
+    return _root(derivatives, start)
+
+
+def cut_slopes(first: Array, second: Array, rho: Array) -> Array:
+    """How each inner cut point of the first item moves mass into the cells just below it: (cuts, categories, ...)."""
+    given = special.ndtr((second - rho * first[:, None]) / np.sqrt(1 - rho**2))
+    slopes: Array = density(first)[:, None] * np.diff(given, axis=1, prepend=0.0, append=1.0)
+    return slopes
+
+
+def polyserial_scores(rho: Array, z: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
+    """First and second derivatives in the correlation of log P(lower < y* < upper | z), for each row."""
+    rest = 1 - rho**2
+    a, b = (lower - rho * z) / np.sqrt(rest), (upper - rho * z) / np.sqrt(rest)
+    side = np.where(a > 0, -1.0, 1.0)
+    probability = np.maximum(side * (special.ndtr(side * b) - special.ndtr(side * a)), 1e-300)
+    slope = bend = np.zeros_like(probability)
+    for sign, cut, point in ((-1, lower, a), (1, upper, b)):
+        rate, height = (rho * cut - z) / rest**1.5, sign * density(point) / probability
+        slope = slope + height * rate
+        bend = bend + height * (cut / rest**1.5 + 3 * rho * rate / rest - point * rate**2)
+    return slope, bend - slope**2
+
+
+def polyserial(weights: Array, z: Array, lower: Array, upper: Array, start: Array) -> Array:
+    """All arguments are (rows, draws), except `start`, (draws,)."""
+
+    def derivatives(rho: Array, active: Array) -> tuple[Array, Array]:
+        slope, bend = polyserial_scores(rho, z[:, active], lower[:, active], upper[:, active])
+        return np.einsum("rb,rb->b", weights[:, active], slope), np.einsum(
+            "rb,rb->b", weights[:, active], bend
+        )
+
+    return _root(derivatives, start)

@@ -1,0 +1,163 @@
+"""Moments of complete rows: one matrix product of the weights with the rows' products."""
+
+from functools import cached_property
+
+import numpy as np
+
+from directsem import stacks
+from directsem.failures import no_failures
+from directsem.moments.source import CACHE_CELLS, Features, Moments, Source, stretches
+from directsem.stacks import Array
+
+_KEPT_CELLS = 2**22
+
+
+class CrossProducts:
+    """Weighted sums of products of the columns and a constant, for many sets of weights at once."""
+
+    def __init__(self, values: Array, weights: Array | None) -> None:
+        self.values, self.weights = values, weights
+        self.size = values.shape[1] + 1
+        first, second = np.triu_indices(self.size)
+        self.index = np.empty((self.size, self.size), dtype=int)
+        self.index[first, second] = self.index[second, first] = np.arange(len(first))
+        self.cells = len(values) * len(first)
+
+    def _with_constant(self, rows: slice) -> Array:
+        block = np.ones((len(self.values), self.size, rows.stop - rows.start))
+        block[:, :-1] = self.values[..., rows]
+        return block if self.weights is None else block * np.sqrt(self.weights[rows])
+
+    def _products(self, rows: slice, out: Array) -> Array:
+        block = self._with_constant(rows)
+        out = out[..., : block.shape[-1]]
+        for i in range(self.size):
+            start = self.index[i, i]
+            np.multiply(block[:, i : i + 1], block[:, i:], out=out[:, start : start + self.size - i])
+        return out
+
+    def _buffer(self, rows: int) -> Array:
+        return np.empty((len(self.values), self.cells // len(self.values), rows))
+
+    @cached_property
+    def _kept(self) -> Array:
+        count = self.values.shape[2]
+        return self._products(slice(0, count), self._buffer(count))
+
+    def sums(self, multipliers: Array) -> Array:
+        """(columns + 1, columns + 1, replications x draws)."""
+        draws, count = multipliers.shape
+        if draws < 8:
+            # Too few draws to repay forming the products.
+            total = np.zeros((len(self.values), draws, self.size, self.size))
+            for rows in stretches(count, max(CACHE_CELLS // (self.size * draws), 256)):
+                block = self._with_constant(rows)[:, None]
+                if (multipliers[:, rows] != 1).any():
+                    block = block * np.sqrt(multipliers[:, None, rows], dtype=float)
+                total += block @ block.mT
+            return np.ascontiguousarray(stacks.batch_last(total.reshape(-1, self.size, self.size)))
+        if self.cells * count <= _KEPT_CELLS:
+            packed = self._kept @ multipliers.astype(float, copy=False).T
+        else:
+            buffer = self._buffer(max(8 * CACHE_CELLS // self.cells, 256))
+            packed = np.zeros((*buffer.shape[:2], draws))
+            for rows in stretches(count, buffer.shape[2]):
+                packed += self._products(rows, buffer) @ multipliers[:, rows].astype(float).T
+        return packed.swapaxes(0, 1).reshape(packed.shape[1], -1).take(self.index, axis=0)
+
+
+def without_rounding(covariance: Array, mean: Array) -> Array:
+    """Zeroes the covariances of columns whose variance is only rounding error."""
+    varies = stacks.diagonal(covariance) > 1e-13 * mean**2
+    return covariance if varies.all() else np.where(varies & varies[:, None], covariance, 0.0)
+
+
+class NormalTheory(Source):
+    def normal_covariance(self, left: Array, right: Array) -> Array:
+        metric = np.zeros((self.base.n.size, self.size + 1, self.size + 1))
+        metric[:, :-1, :-1], metric[:, -1, -1] = stacks.batch_first(self.base.covariance), 1.0
+        return stacks.bilinear_gram(metric, left, right) / self.n
+
+
+class Complete(NormalTheory):
+    @cached_property
+    def _cross(self) -> CrossProducts:
+        return CrossProducts(self.values, self.weights)
+
+    def moments(self, multipliers: Array) -> Moments:
+        sums = self._cross.sums(multipliers)
+        n = sums[-1, -1]
+        mean = sums[-1, :-1] / n
+        covariance = sums[:-1, :-1] - sums[-1, :-1] * mean[:, None]
+        covariance *= self.inflation(n) / n
+        return Moments(mean, without_rounding(covariance, mean), n, no_failures(len(n)))
+
+    @cached_property
+    def _plain_covariance(self) -> Array:
+        return stacks.batch_first(self.base.covariance / self.inflation(self.base.n))
+
+    def _centered(self, rows: slice) -> Array:
+        centered: Array = self.values[..., rows] - self.base.mean.T[..., None]
+        return centered
+
+    def projector(self, left: Array, right: Array) -> Features:
+        expected = ((self._plain_covariance @ left[..., :-1, :]) * right[..., :-1, :]).sum(axis=-2)[..., None]
+
+        def features(rows: slice) -> Array:
+            centered = self._centered(rows)
+            block = np.concatenate([centered, np.ones((len(centered), 1, centered.shape[2]))], axis=1)
+            products: Array = left.mT @ block
+            products *= right.mT @ block
+            products -= expected
+            return products
+
+        return features
+
+    def against(self, vectors: Array, rows: slice) -> Array:
+        centered = self._centered(rows)[0]
+        products: Array = (vectors @ centered)[:, None] * centered
+        products -= (vectors @ self._plain_covariance[0])[..., None]
+        return products
+
+    def covariance_against(self, vectors: Array) -> Array:
+        """For independent rows, the covariance of the weighted mean of `against`: (K, p, p).
+
+        Its sum of squares is a matrix of cross products with squared residuals as weights, just as for draws.
+        """
+        total, weights = np.zeros((self.size, self.size, len(vectors))), self.weighted(np.ones(self.n))
+        expected, pulled = vectors @ self._plain_covariance[0], np.zeros(vectors.shape)
+        for rows in stretches(self.n, 16 * CACHE_CELLS // self.size):
+            centered = self._centered(rows)
+            residuals = vectors @ centered[0] * weights[rows]
+            total += CrossProducts(centered, None).sums(residuals * residuals)[:-1, :-1]
+            pulled += (
+                residuals @ centered[0].T
+                if self.weights is None
+                else (residuals * weights[rows]) @ centered[0].T
+            )
+        cross = expected[:, :, None] * (pulled - expected * (weights @ weights) / 2)[:, None]
+        covariance: Array = (stacks.batch_first(total) - cross - cross.mT) / (self.n * (self.n - 1))
+        return covariance
+
+    def entries(self, rows: slice) -> Array:
+        unit = np.eye(self.size + 1)
+        entries: Array = self.projector(unit[:, self.triangle[0]], unit[:, self.triangle[1]])(rows)[0]
+        return entries
+
+
+class Given(NormalTheory):
+    """A covariance matrix and means, without rows."""
+
+    def __init__(self, covariance: Array, n: int, unbiased: bool) -> None:
+        super().__init__(np.empty((1, len(covariance), 0)), None, unbiased)
+        self.n = n
+        covariance = covariance if unbiased else covariance * (n - 1) / n
+        self.base = Moments(
+            np.zeros((self.size, 1)), covariance[..., None], np.array([float(n)]), no_failures(1)
+        )
+
+    def moments(self, multipliers: Array) -> Moments:
+        raise NotImplementedError("summary statistics cannot be resampled")
+
+    def entries(self, rows: slice) -> Array:
+        raise NotImplementedError("summary statistics have no rows")

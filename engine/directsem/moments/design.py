@@ -1,0 +1,109 @@
+"""How rows were sampled, and the resamples that follow from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from directsem.stacks import Array
+
+_BOOTSTRAP, _JACKKNIFE, _FOLDS = range(3)
+
+
+@dataclass(frozen=True)
+class Design:
+    """Units are clusters, or rows if there are none. Without a survey design, groups act as strata."""
+
+    rows: int
+    strata: Array
+    """Each unit's stratum, counted from 0."""
+    clusters: Array | None = None
+    """Each row's cluster."""
+    declared: bool = False
+    """Whether the user named clusters or strata."""
+    replicates: Array | None = None
+    """(replicates, rows): replicate weights over the sampling weights."""
+    replicate_scale: float = 1.0
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.strata)
+
+    @property
+    def df(self) -> int | None:
+        if self.replicates is not None:
+            return len(self.replicates) - 1
+        return len(self.strata) - len(self.sizes) if self.declared else None
+
+    def _to_rows(self, by_unit: Array) -> Array:
+        return by_unit if self.clusters is None else by_unit[:, self.clusters]
+
+    @property
+    def block(self) -> int:
+        """Draws made from one seed. Draw i thus depends on the seed and the design alone."""
+        return int(min(256, 2 ** max(0, 18 - len(self.strata).bit_length())))
+
+    @cached_property
+    def _slots(self) -> tuple[Array, Array, Array]:
+        """The units in order of stratum, and for each pick of a draw, its stratum's start and size."""
+        strata = np.repeat(np.arange(len(self.sizes)), self.sizes - self.declared)
+        return (
+            np.argsort(self.strata, kind="stable"),
+            (np.cumsum(self.sizes) - self.sizes)[strata],
+            self.sizes[strata],
+        )
+
+    def _counts(self, seed: int, block: int) -> Array:
+        random, units = np.random.default_rng([seed, _BOOTSTRAP, block]), len(self.strata)
+        if len(self.sizes) == 1:
+            picks = random.integers(units, size=(self.block, units - self.declared))
+        else:
+            order, starts, sizes = self._slots
+            picks = order[starts + (random.random((self.block, len(sizes))) * sizes).astype(np.intp)]
+        if self.block > 1:
+            picks += np.arange(self.block)[:, None] * units
+        return np.bincount(picks.ravel(), minlength=self.block * units).reshape(self.block, units)
+
+    def bootstrap(self, seed: int, draws: slice) -> Array:
+        """Counts of each row. Under a design they are Rao and Wu's: one unit fewer a stratum, scaled back up."""
+        counts = np.empty((draws.stop - draws.start, len(self.strata)), dtype=np.uint8)
+        for block in range(draws.start // self.block, -(-draws.stop // self.block)):
+            first = block * self.block
+            start, stop = max(first, draws.start), min(first + self.block, draws.stop)
+            counts[start - draws.start : stop - draws.start] = self._counts(seed, block)[
+                start - first : stop - first
+            ]
+        if not self.declared:
+            return counts
+        return self._to_rows(counts * (self.sizes / (self.sizes - 1))[self.strata])
+
+    def jackknife_sets(self, seed: int, most: int) -> tuple[Array, Array]:
+        """For each unit the set that it is left out with, and each set's stratum.
+
+        Up to `most` units each is its own set. Beyond that, sets are random parts of a stratum.
+        """
+        units = len(self.strata)
+        if units <= most:
+            return np.arange(units), self.strata
+        counts = np.minimum(self.sizes, np.maximum(2, self.sizes * most // units))
+        order = np.lexsort((np.random.default_rng([seed, _JACKKNIFE]).random(units), self.strata))
+        strata, sets = self.strata[order], np.empty(units, dtype=int)
+        sets[order] = (np.cumsum(counts) - counts)[strata] + np.arange(units) % counts[strata]
+        return sets, np.repeat(np.arange(len(counts)), counts)
+
+    def jackknife(self, sets: Array, strata: Array, draws: slice) -> Array:
+        kept = sets != np.arange(draws.start, draws.stop)[:, None]
+        if not self.declared:
+            return kept.view(np.uint8)
+        within = self.strata == strata[draws, None]
+        gain = within.sum(axis=1, keepdims=True) / (within & kept).sum(axis=1, keepdims=True)
+        return self._to_rows(kept * np.where(within, gain, 1.0))
+
+    def folds(self, seed: int, count: int) -> Array:
+        """Each row's fold for cross-validation. Clusters stay whole."""
+        units = len(self.strata)
+        order = (
+            np.arange(units) if count == units else np.random.default_rng([seed, _FOLDS]).permutation(units)
+        )
+        folds: Array = self._to_rows(order[None] % count)[0]
+        return folds

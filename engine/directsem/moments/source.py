@@ -1,0 +1,147 @@
+"""What every way of getting moments provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from directsem import stacks
+from directsem.stacks import Array
+
+Features = Callable[[slice], Array]
+"""For a stretch of rows, their influence on K statistics: (..., K, rows)."""
+
+CACHE_CELLS = 2**16
+"""Arrays of this many numbers, a few at a time, stay in a core's own cache."""
+
+
+def stretches(count: int, size: int) -> Iterator[slice]:
+    size = max(size, 1)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A batch of samples' moments. The batch runs over groups, then replications, then draws."""
+
+    mean: Array
+    """(columns, batch), measured from the sample's `center`."""
+    covariance: Array
+    n: Array
+    """The sum of the weights."""
+    failures: Array
+
+    def map(self, change: Callable[[Array], Array]) -> "Moments":
+        return Moments(*(change(getattr(self, field.name)) for field in fields(self)))
+
+    @staticmethod
+    def joined(parts: Sequence["Moments"]) -> "Moments":
+        if len(parts) == 1:
+            return parts[0]
+        return Moments(
+            *(np.concatenate([getattr(m, f.name) for m in parts], axis=-1) for f in fields(Moments))
+        )
+
+    @cached_property
+    def sd(self) -> Array:
+        sd: Array = np.sqrt(stacks.diagonal(self.covariance))
+        return sd
+
+    @cached_property
+    def inverse_sd(self) -> Array:
+        """Zero for a constant column, which then drops out of every regression."""
+        inverse: Array = np.divide(1.0, self.sd, out=np.zeros_like(self.sd), where=self.sd > 0)
+        return inverse
+
+    @cached_property
+    def correlation(self) -> Array:
+        correlation: Array = self.covariance * self.inverse_sd
+        correlation *= self.inverse_sd[:, None]
+        return correlation
+
+
+class Source(ABC):
+    """The rows of one group, and a way to turn weights on them into moments.
+
+    A row's influence is a symmetric matrix U of size p + 1: on the covariances, with that on the means in the
+    last row and column. To first order, the error of the moments is the weighted mean of U.
+    """
+
+    def __init__(self, values: Array, weights: Array | None, unbiased: bool) -> None:
+        self.values = values
+        """(replications, columns, rows), roughly centred."""
+        self.weights = weights
+        self.unbiased = unbiased
+        """Whether covariances divide by N - 1."""
+        self.size, self.n = values.shape[1:]
+
+    @abstractmethod
+    def moments(self, multipliers: Array) -> Moments:
+        """Moments for each row of `multipliers`, (draws, rows), which multiply the sampling weights."""
+
+    @abstractmethod
+    def entries(self, rows: slice) -> Array:
+        """The upper triangle of each row's U, without its last corner: (entries, rows)."""
+
+    @property
+    def draw_cells(self) -> int:
+        """Roughly how many numbers one draw holds in memory."""
+        return self.size**2
+
+    @property
+    def draw_seconds(self) -> float:
+        return self.n * (self.size**2 * 3e-11 + 4e-9)
+
+    @cached_property
+    def base(self) -> Moments:
+        return self.moments(np.ones((1, self.n), dtype=np.uint8))
+
+    @cached_property
+    def triangle(self) -> tuple[Array, Array]:
+        first, second = np.triu_indices(self.size + 1)
+        return first[:-1], second[:-1]
+
+    def weighted(self, multipliers: Array) -> Array:
+        return multipliers.astype(float) if self.weights is None else multipliers * self.weights
+
+    def inflation(self, n: Array) -> Array:
+        """What turns a covariance with divisor N into this source's."""
+        return n / (n - 1) if self.unbiased else np.ones_like(n)
+
+    def coefficients(self, left: Array, right: Array) -> Array:
+        """Each l'Ur as a combination of `entries`."""
+        first, second = self.triangle
+        both = left[..., first, :] * right[..., second, :] + left[..., second, :] * right[..., first, :]
+        coefficients: Array = both.mT * np.where(first == second, 0.5, 1.0)
+        return coefficients
+
+    def projector(self, left: Array, right: Array) -> Features:
+        """Rows' l'Ur, for the K columns of `left` and `right`, (..., replications, p + 1, K)."""
+        coefficients = self.coefficients(left, right)
+        return lambda rows: coefficients @ self.entries(rows)
+
+    def against(self, vectors: Array, rows: slice) -> Array:
+        """Rows' influence on the covariances of all columns with each of `vectors`, (K, p): (K, p, rows)."""
+        first, second = self.triangle
+        index = np.zeros((self.size + 1, self.size + 1), dtype=int)
+        index[first, second] = index[second, first] = np.arange(len(first))
+        return np.tensordot(vectors, self.entries(rows)[index[:-1, :-1]], 1)
+
+    def normal_covariance(self, left: Array, right: Array) -> Array | None:
+        """The covariance of the means of l'Ur if the data are normal; None if there is no such formula."""
+        return None
+
+
+def smoothed(moments: Moments) -> tuple[Moments, Array]:
+    """Pairwise estimates need not form a covariance matrix. Lifts eigenvalues where they do not, and says where."""
+    lifted = ~stacks.is_definite(moments.correlation) & (moments.failures == 0) & (moments.sd > 0).all(axis=0)
+    if not lifted.any():
+        return moments, lifted
+    roots, vectors = np.linalg.eigh(stacks.batch_first(moments.correlation[:, :, lifted]))
+    matrix = stacks.batch_last(vectors * np.maximum(roots, 1e-3)[:, None] @ vectors.mT)
+    scale = moments.sd[:, lifted] / np.sqrt(stacks.diagonal(matrix))
+    covariance = moments.covariance.copy()
+    covariance[:, :, lifted] = matrix * scale * scale[:, None]
+    return Moments(moments.mean, covariance, moments.n, moments.failures), lifted

@@ -1,0 +1,196 @@
+"""Estimates with their errors, tests and intervals, as rows of a result."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from directsem.inference.fit import Fit
+from directsem.inference.uncertainty import Summary, Uncertainty, two_sided_p
+from directsem.results.schema import Difference, Effect, Parameter, RSquared
+from directsem.stacks import Array
+
+Fields = dict[str, Any]
+
+
+def contrast_pairs(count: int) -> list[tuple[int, int]]:
+    """Every pair of a few, or each of many against the first."""
+    return list(combinations(range(count), 2)) if count <= 4 else [(0, other) for other in range(1, count)]
+
+
+def _at(values: Array, index: Array) -> Array:
+    return np.where(index >= 0, values[0, index], np.nan)
+
+
+def as_rows(columns: dict[str, Array]) -> list[Fields]:
+    return [dict(zip(columns, row, strict=True)) for row in np.array(list(columns.values())).T.tolist()]
+
+
+def inferred(
+    est: Array, tested: Array, se: Array, summary: Sequence[Array], df: int | None, debiased: bool
+) -> dict[str, Array]:
+    """The fields of an `Estimate`. `summary` is the error and interval of `tested`."""
+    spread, lower, upper = summary
+    z = np.where(spread > 0, tested / spread, np.nan)
+    columns = {"est": est, "se": se, "z": z, "p": two_sided_p(z, df), "ci_lower": lower, "ci_upper": upper}
+    return columns | {"est_debiased": tested, "se_debiased": spread} if debiased else columns
+
+
+def parameter_names(fit: Fit) -> dict[int, Fields]:
+    """The quantities that the parameter table lists. An ordinal response has no origin, hence no intercept."""
+    table, sample = fit.table, fit.sample
+    ordinal = {sample.names[column] for column in sample.categories} if fit.groups == 1 else set()
+    for factor in sorted(table.latent, key=lambda name: table.marker(name) in table.latent):
+        ordinal |= {factor} if table.marker(factor) in ordinal else set()
+    names = {
+        row: {"lhs": p.lhs, "op": p.op, "rhs": p.rhs, "label": p.label}
+        for row, p in enumerate(table.parameters)
+        if p.op != "~1" or not p.default or (sample.has_means and p.lhs not in ordinal)
+    }
+    for index, definition in enumerate(table.definitions, len(table.parameters)):
+        names[index] = {
+            "lhs": definition.name,
+            "op": ":=",
+            "rhs": definition.expression.text,
+            "label": definition.name,
+        }
+    return names
+
+
+class Estimates:
+    """A fit's quantities, and weighted sums of them, under one account of their uncertainty."""
+
+    def __init__(self, fit: Fit, uncertainty: Uncertainty | None) -> None:
+        self.fit, self.uncertainty = fit, uncertainty
+        self.est, self.tested = (fit.point.est[:, which, :, 0].T for which in (0, -1))
+        """(groups, quantities)."""
+        self.df, self.debiased = fit.sample.design.df, fit.settings.debiased
+
+    def _summary(self, uncertainty: Uncertainty | None, size: int) -> Summary:
+        return (
+            uncertainty.summary(self.fit.settings.level)
+            if uncertainty
+            else Summary(*np.full((3, 1, size), np.nan))
+        )
+
+    def _note(self, row: Fields, used: float | None = None) -> str | None:
+        settings = self.fit.settings
+        if row["est"] != row["est"]:
+            return "It has no value in this sample; see the warnings."
+        if self.uncertainty and row["se"] != row["se"]:
+            causes = {
+                "bootstrap": "too few draws have a value",
+                "jackknife": "leaving out one unit left it without a value",
+            }
+            return f"It has no standard error, because {causes.get(settings.se, 'the sample is too small or a matrix is singular')}."
+        if self.uncertainty and row["ci_lower"] != row["ci_lower"]:
+            return "It has no interval: the companion fit has no value, or for BCa all draws lie on one side."
+        if row.get("std", 0.0) != row.get("std", 0.0):
+            return "It has no standardised value, because a variance is not positive."
+        return f"It has a value in {used:.0f} draws." if used is not None and used < self._most_used else None
+
+    @cached_property
+    def _outputs(self) -> Summary:
+        return self._summary(self.uncertainty, self.fit.size)
+
+    @cached_property
+    def _most_used(self) -> int:
+        return 0 if self._outputs.used is None else int(self._outputs.used.max())
+
+    @cached_property
+    def rows(self) -> list[list[Fields]]:
+        """The numbers of each quantity, by group."""
+        fit, summary, found = self.fit, self._outputs, []
+        parts, fixed = (summary.se, summary.lower, summary.upper), fit.est_index[0] < 0
+        for g, (plain, tested, std) in enumerate(
+            zip(fit.est_index, fit.tested_index, fit.std_index, strict=True)
+        ):
+            spread, lower, upper = (_at(part, tested) for part in parts)
+            se = _at(summary.se, plain)
+            if self.uncertainty:
+                se[fixed] = spread[fixed] = 0.0
+                lower[fixed] = upper[fixed] = self.est[g, fixed]
+            columns = inferred(
+                self.est[g], self.tested[g], se, (spread, lower, upper), self.df, self.debiased
+            )
+            columns["std"] = fit.point.std[:, 0, g, 0]
+            columns |= {
+                name: _at(part, std)
+                for name, part in zip(("std_se", "std_ci_lower", "std_ci_upper"), parts, strict=True)
+            }
+            used: list[Any] = [None] * len(plain)
+            if summary.crossing is not None and summary.used is not None:
+                columns["sign_crossing"], used = (
+                    _at(summary.crossing, plain),
+                    _at(summary.used, plain).tolist(),
+                )
+            found.append(as_rows(columns))
+            for row, count in zip(found[-1], used, strict=True):
+                row["note"] = self._note(row, count)
+        return found
+
+    def sums(self, groups: Array, quantities: Array, weights: Array) -> list[Fields]:
+        """One weighted sum for each row of the arguments, which broadcast to (sums, terms)."""
+        groups, quantities, weights = np.broadcast_arrays(groups, quantities, weights)
+        both = []
+        for values, index in ((self.est, self.fit.est_index), (self.tested, self.fit.tested_index)):
+            terms, positions = values[groups, quantities] * weights, index[groups, quantities]
+            summary = self._summary(
+                self.uncertainty.linear(positions, weights) if self.uncertainty else None, len(terms)
+            )
+            constant = np.where(positions < 0, terms, 0.0).sum(axis=1)
+            both.append(
+                (terms.sum(axis=1), summary.se[0], summary.lower[0] + constant, summary.upper[0] + constant)
+            )
+        rows = as_rows(inferred(both[0][0], both[1][0], both[0][1], both[1][1:], self.df, self.debiased))
+        return [row | {"note": self._note(row)} for row in rows]
+
+    def covariance(self, groups: Array, quantities: Array) -> Array:
+        """Of the values that tests use."""
+        if self.uncertainty is None:
+            return np.full((len(quantities),) * 2, np.nan)
+        return self.uncertainty.covariance(self.fit.tested_index[groups, quantities])
+
+    def parameters(self) -> list[Parameter]:
+        names, free = parameter_names(self.fit), (self.fit.est_index[0] >= 0).tolist()
+        return [
+            Parameter(**name, **rows[index], group=group, free=free[index] and name["op"] != ":=")
+            for rows, group in zip(self.rows, self.fit.sample.group_names, strict=True)
+            for index, name in names.items()
+        ]
+
+    def effects(self) -> list[Effect]:
+        return [
+            Effect(
+                **{"kind": e.kind, "source": e.source, "target": e.target, "group": group, **rows[e.index]}
+            )
+            for rows, group in zip(self.rows, self.fit.sample.group_names, strict=True)
+            for e in self.fit.quantities.effects
+        ]
+
+    def r_squared(self) -> list[RSquared]:
+        table = self.fit.table
+        return [
+            RSquared(name=name, group=group, value=1 - rows[table.variance_row(name)]["std"])
+            for rows, group in zip(self.rows, self.fit.sample.group_names, strict=True)
+            for name in table.variables
+            if table.incoming[name]
+        ]
+
+    def group_differences(self) -> list[Difference]:
+        fit, groups = self.fit, self.fit.sample.group_names
+        names = {
+            i: n
+            for i, n in parameter_names(fit).items()
+            if fit.est_index[0, i] >= 0 and i not in fit.estimator.shared
+        }
+        found = []
+        for pair in contrast_pairs(fit.groups) if names else []:
+            rows = self.sums(np.array(pair), np.array(list(names))[:, None], np.array([-1.0, 1.0]))
+            found += [
+                Difference(**name, **row, first=str(groups[pair[0]]), second=str(groups[pair[1]]))
+                for name, row in zip(names.values(), rows, strict=True)
+            ]
+        return found

@@ -1,0 +1,201 @@
+"""Simple slopes, Johnson-Neyman regions and curves for each product.
+
+The outcome is a polynomial in the centred variables, so its value and its slope at any point are weighted sums
+of the equation's coefficients.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import permutations, product
+
+import numpy as np
+from numpy.polynomial import polynomial
+
+from directsem.errors import listing
+from directsem.inference.uncertainty import critical_value
+from directsem.model.table import Table
+from directsem.results.estimates import Estimates
+from directsem.results.schema import Curve, Estimate, Probe, Region, SimpleSlope
+from directsem.settings import invalid
+from directsem.stacks import Array
+
+_CURVE_POINTS = 41
+
+
+def require_moderators(table: Table, given: Mapping[str, Sequence[float]]) -> None:
+    moderators = dict.fromkeys(name for parts in table.products for name in parts)
+    for name in given:
+        if name not in moderators:
+            known = f"Those are {listing(moderators)}." if moderators else "The model has none."
+            raise invalid(f"'probe' names '{name}', which is not part of a product. {known}")
+
+
+class Prober:
+    def __init__(self, estimates: Estimates, given: Mapping[str, Sequence[float]]) -> None:
+        self.estimates, self.fit, self.table = estimates, estimates.fit, estimates.fit.table
+        fit, table, sample = self.fit, self.table, self.fit.sample
+        linear = fit.estimator.linear_values(fit.estimator.base.values)[:, : fit.groups]
+        self.critical = critical_value(fit.settings.level, estimates.df)
+        self.means = {name: linear[table.measurement.intercept_row(name)] for name in table.structural}
+        self.center, self.values, self.range = {}, {}, {}
+        shares = np.array(sample.shares)
+        for name in dict.fromkeys(name for parts in table.products for name in parts):
+            center = self.center[name] = float(shares @ self.means[name])
+            variances = linear[table.measurement.variance_row(name)] + (self.means[name] - center) ** 2
+            sd = float(np.sqrt(abs(np.nan_to_num(shares @ variances))))
+            values, ends = [center - sd, center, center + sd], [center - 2.5 * sd, center + 2.5 * sd]
+            if name in table.observed:
+                column = sample.values[0, table.position[name]]
+                column = column[~np.isnan(column)]
+                ends = [
+                    float(f"{end + sample.center[table.position[name], 0]:.13g}")
+                    for end in (column.min(), column.max())
+                ]
+                ends = [0.0 if abs(end) < 1e-13 * sd else end for end in ends]
+                values = ends if np.isin(column, (column.min(), column.max())).all() else values
+            self.values[name] = list(given.get(name, values))
+            self.range[name] = np.linspace(
+                min(*ends, *self.values[name]), max(*ends, *self.values[name]), _CURVE_POINTS
+            )
+
+    def _weights(self, rows: list[int], at: Mapping[str, float | Array], along: str | None) -> Array:
+        """Each term's value at a point, or its derivative `along` a variable: (points, rows)."""
+        weights = []
+        for row in rows:
+            parts = list(self.table.parameters[row].parts)
+            weight: float | Array = 1.0 if along is None else float(parts.count(along))
+            if along in parts:
+                parts.remove(str(along))
+            for name in parts:
+                weight = weight * (at[name] - self.center[name] if name in at else 0.0)
+            weights.append(weight)
+        return np.atleast_2d(np.array(np.broadcast_arrays(*weights, *at.values())[: len(rows)]).T)
+
+    def _curve(
+        self, group: int, rows: list[int], weights: Array, x: Array, at: dict[str, float], base: float = 0.0
+    ) -> Curve:
+        estimates = self.estimates
+        covariance = estimates.covariance(np.array(group), np.array(rows))
+        reach = self.critical * np.sqrt(np.einsum("pi,ij,pj->p", weights, covariance, weights))
+        y, tested = weights @ estimates.est[group, rows], weights @ estimates.tested[group, rows] + base
+        return Curve(
+            at=at,
+            x=x.tolist(),
+            y=(y + base).tolist(),
+            lower=(tested - reach).tolist(),
+            upper=(tested + reach).tolist(),
+        )
+
+    def _origins(self, group: int) -> dict[str, float]:
+        """How far the model puts each factor's values from those of its scaling indicator."""
+        table, est = self.table, self.estimates.est[group]
+        return {f: -est[table.intercept_row(table.marker(f))] / est[row] for f, row in table.markers.items()}
+
+    def _outcome_curve(self, group: int, outcome: str, focal: str, at: dict[str, float]) -> Curve:
+        """Other predictors stand at their means over all groups."""
+        rows, x = self.table.incoming[outcome], self.range[focal]
+        weights = self._weights(rows, at | {focal: x}, None)
+        shares, shift = np.array(self.fit.sample.shares), self._origins(group)
+        for column, row in enumerate(rows):
+            if len(parts := self.table.parameters[row].parts) == 1:
+                weights[:, column] += shares @ self.means[parts[0]] + shift.get(parts[0], 0.0)
+        weights = np.hstack([weights, np.ones((len(x), 1))])
+        return self._curve(
+            group, [*rows, self.table.intercept_row(outcome)], weights, x, at, -shift.get(outcome, 0.0)
+        )
+
+    def _regions(
+        self, group: int, rows: list[int], focal: str, moderator: str
+    ) -> tuple[list[float], list[Region]]:
+        """The slope is a polynomial s(t) in the moderator, so its test flips at the roots of s^2 - z^2 var(s)."""
+        unit = float(np.ptp(self.range[moderator])) / 5
+        basis = np.zeros((4, len(rows)))
+        for column, row in enumerate(rows):
+            parts = list(self.table.parameters[row].parts)
+            if focal in parts and set(
+                rest := parts[: parts.index(focal)] + parts[parts.index(focal) + 1 :]
+            ) <= {moderator}:
+                basis[len(rest), column] = parts.count(focal) * unit ** len(rest)
+        slope = basis @ self.estimates.tested[group, rows]
+        form = (
+            np.outer(slope, slope)
+            - self.critical**2 * basis @ self.estimates.covariance(np.array(group), np.array(rows)) @ basis.T
+        )
+        if not np.isfinite(form).all():
+            return [], []
+        gap = polynomial.polytrim([np.trace(form[::-1], offset) for offset in range(-3, 4)])
+        roots = sorted(float(root.real) for root in polynomial.polyroots(gap) if abs(root.imag) < 1e-9)
+        inside = np.convolve(
+            [min(roots, default=0) - 2, *roots, max(roots, default=0) + 2], [0.5, 0.5], "valid"
+        )
+        bounds = [self.center[moderator] + root * unit for root in roots]
+        regions = [
+            Region(
+                lower=lower,
+                upper=upper,
+                slope="not significant"
+                if polynomial.polyval(t, gap) <= 0
+                else "positive"
+                if polynomial.polyval(t, slope) > 0
+                else "negative",
+            )
+            for lower, upper, t in zip([None, *bounds], [*bounds, None], inside, strict=True)
+        ]
+        return bounds, regions
+
+    def _turning_point(self, group: int, row: int, focal: str) -> Estimate | None:
+        if row not in self.fit.quantities.turning_points:
+            return None
+        fields = self.estimates.rows[group][self.fit.quantities.turning_points[row]]
+        moved = {
+            name: fields[name] + self.center[focal]
+            for name in ("est", "est_debiased", "ci_lower", "ci_upper")
+            if name in fields
+        }
+        return Estimate(**moved, se=fields["se"], se_debiased=fields.get("se_debiased"))
+
+    def _probe(self, group: int, row: int, focal: str, moderator: str) -> Probe:
+        term = self.table.parameters[row]
+        rows = self.table.incoming[term.lhs]
+        moderators = list(dict.fromkeys([moderator, *(name for name in term.parts if name != focal)]))
+        points = [
+            dict(zip(moderators, values, strict=True))
+            for values in product(*(self.values[name] for name in moderators))
+        ]
+        slopes = self.estimates.sums(
+            np.array(group), np.array(rows), np.vstack([self._weights(rows, at, focal) for at in points])
+        )
+        bounds, regions = self._regions(group, rows, focal, moderator)
+        x = self.range[moderator]
+        return Probe(
+            outcome=term.lhs,
+            term=term.rhs,
+            focal=focal,
+            moderator=moderator,
+            group=self.fit.sample.group_names[group],
+            center={name: self.center[name] for name in term.parts},
+            simple_slopes=[SimpleSlope(at=at, **slope) for at, slope in zip(points, slopes, strict=True)],
+            johnson_neyman=bounds,
+            regions=regions,
+            turning_point=self._turning_point(group, row, focal),
+            slope_curve=self._curve(group, rows, self._weights(rows, {moderator: x}, focal), x, {}),
+            outcome_curves=[
+                self._outcome_curve(group, term.lhs, focal, at)
+                for at in ([{}] if focal == moderator else points)
+            ],
+            note=None if regions else "Johnson-Neyman bounds and bands need standard errors.",
+        )
+
+    def probes(self, given: Mapping[str, Sequence[float]]) -> list[Probe]:
+        """A product's first variable is focal, unless values are given for that one alone."""
+        found = []
+        for group, row in product(range(self.fit.groups), self.table.product_rows):
+            names = list(dict.fromkeys(self.table.parameters[row].parts))
+            pairs = list(permutations(names, 2)) or [(names[0], names[0])]
+            chosen = [
+                next((pair for pair in pairs if pair[1] == name and pair[0] not in given), None)
+                or next(p for p in pairs if p[1] == name)
+                for name in names
+                if name in given
+            ]
+            found += [self._probe(group, row, *pair) for pair in chosen or pairs[:1]]
+        return found

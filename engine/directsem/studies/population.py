@@ -1,0 +1,225 @@
+"""A model with values: its exact moments, samples from it, and the truth about a model fitted to them."""
+
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+import numpy as np
+
+from directsem.errors import DirectSEMError, listing
+from directsem.estimators.base import Solution
+from directsem.inference.quantities import quantities_of
+from directsem.limits import DEFAULT_LIMITS
+from directsem.model.compile import compile_model
+from directsem.model.graph import Graph
+from directsem.model.means import Origins
+from directsem.model.paths import Network
+from directsem.model.syntax import Statements
+from directsem.model.table import Table
+from directsem.results.schema import FitResult
+from directsem.stacks import Array
+from directsem.studies.polynomials import Polynomial, combined, expected, times
+from directsem.studies.shapes import Distribution
+
+
+def _refusal(detail: str) -> DirectSEMError:
+    return DirectSEMError("invalid_population", detail)
+
+
+def population_from(result: FitResult) -> str:
+    """A finished fit as a population: its model, with each estimate as a value."""
+    if result.groups:
+        raise _refusal("A fit with groups cannot be a population. Fit one group alone.")
+    estimates = {(p.lhs, p.op, p.rhs): p.est for p in result.parameters}
+    parameters = []
+    for p in compile_model(result.model, DEFAULT_LIMITS).parameters:
+        value = estimates.get((p.lhs, p.op, p.rhs), 0.0)
+        if value is None:
+            raise _refusal(f"The fit has no estimate of '{p}', so it cannot be a population.")
+        parameters.append(replace(p, value=value, label=None, freed=False))
+    return Statements(parameters).syntax()
+
+
+def freed_model(table: Table) -> str:
+    """The population's loadings, paths and covariances, without their values."""
+    kept = [
+        replace(p, value=None, freed=False)
+        for p in table.parameters
+        if not p.default and (p.op == "~" or (p.op != "~1" and p.value and p.lhs != p.rhs))
+    ]
+    if not kept:
+        raise _refusal("The population has no loading, path or covariance to estimate.")
+    return Statements(kept, list(table.definitions)).syntax()
+
+
+def _root(covariance: Array) -> Array:
+    """Cholesky's factor, with zero columns where a variance is used up."""
+    root = np.zeros_like(covariance)
+    for j in range(len(root)):
+        column = covariance[j:, j] - root[j:, :j] @ root[j, :j]
+        if column[0] > 1e-12 * abs(covariance[j, j]):
+            root[j:, j] = column / np.sqrt(column[0])
+    return root
+
+
+class Population:
+    """Variables are `total` times (intercepts + root z + product paths times products), for independent z."""
+
+    def __init__(self, table: Table, standardized: bool, distribution: Distribution) -> None:
+        self.table, self.distribution, at = table, distribution, table.position
+        for p in table.parameters:
+            if p.free and not p.default:
+                raise p.place.error(
+                    "invalid_population", f"The population needs a value for '{p}', as in 0.5*{p.rhs or 1}."
+                )
+        self.values = values = np.nan_to_num(table.fixed_values)
+        self._variance_rows = np.array([table.variance_row(name) for name in table.variables])
+        unset = np.array([table.parameters[row].default for row in self._variance_rows])
+        values[self._variance_rows[np.isnan(table.fixed_values[self._variance_rows])]] = 1.0
+        self.total = Network(table, list(table.variables), table.rows("=~", "~")).total(values[:, None])[
+            ..., 0
+        ]
+        if not np.isfinite(self.total).all():
+            raise _refusal("The population's feedback loop has no equilibrium. Make its paths smaller.")
+        self.products = self._ordered_products()
+        self.paths = np.zeros((len(at), len(self.products)))
+        for row in table.product_rows:
+            p = table.parameters[row]
+            self.paths[at[p.lhs], self.products.index(tuple(sorted(p.parts)))] = values[row]
+        self._update()
+        if standardized:
+            self._standardize(np.flatnonzero(unset))
+        self._require_proper(standardized)
+        self.intercept_rows = np.array([table.intercept_row(name) for name in table.variables])
+        if standardized:
+            unset = np.array([table.parameters[row].default for row in self.intercept_rows])
+            values[self.intercept_rows[unset]] = -(self.paths @ self.product_means)[unset]
+        self.means = self.total @ (values[self.intercept_rows] + self.paths @ self.product_means)
+
+    def _ordered_products(self) -> list[tuple[str, ...]]:
+        table, descends = self.table, Graph(self.table).descends
+        needs: dict[tuple[str, ...], list[tuple[str, ...]]] = {parts: [] for parts in table.products}
+        for p in (table.parameters[row] for row in table.product_rows):
+            for parts, earlier in needs.items():
+                if descends[[table.position[name] for name in parts], table.position[p.lhs]].any():
+                    earlier.append(tuple(sorted(p.parts)))
+        try:
+            return list(TopologicalSorter(needs).static_order())
+        except CycleError:
+            raise _refusal(
+                "A product in the population lies within a feedback loop, which has no closed form."
+            ) from None
+
+    def _update(self) -> None:
+        """The covariance matrix, from the products written as polynomials in z."""
+        table, size, count = self.table, len(self.table.variables), len(self.products)
+        self.errors = np.zeros((size, size))
+        for row in table.rows("~~"):
+            a, b = table.position[table.parameters[row].lhs], table.position[table.parameters[row].rhs]
+            self.errors[a, b] = self.errors[b, a] = self.values[row]
+        self.root = _root(self.errors)
+        self.loadings = self.total @ np.hstack([self.root, self.paths])
+        sources: list[Polynomial] = [{(i,): 1.0} for i in range(size)]
+        covariance, self.product_means = np.eye(size + count), np.zeros(count)
+        for index, parts in enumerate(self.products):
+            term: Polynomial = {(): 1.0}
+            for name in parts:
+                term = times(term, combined(zip(self.loadings[table.position[name]], sources, strict=False)))
+            moments = self.distribution.moments(2 * max(len(m) for each in (term, *sources) for m in each))
+            self.product_means[index] = expected(term, moments)
+            sources.append(combined([(1.0, term), (-self.product_means[index], {(): 1.0})]))
+            used = {i for monomial in term for i in monomial}
+            for other in [*used, *range(size, len(sources))]:
+                covariance[other, size + index] = covariance[size + index, other] = expected(
+                    times(sources[other], sources[-1]), moments
+                )
+        spread = self.total @ self.paths @ covariance[size:, :size] @ self.loadings[:, :size].T
+        curved = self.loadings[:, size:] @ covariance[size:, size:] @ self.loadings[:, size:].T
+        self.covariance = self.total @ self.errors @ self.total.T + spread + spread.T + curved
+
+    def _standardize(self, unset: Array) -> None:
+        """Variances are linear in the errors' apart from products, so a few Newton steps make them exactly 1."""
+        slopes = (self.total**2)[np.ix_(unset, unset)]
+        for _ in range(100):
+            gap = 1 - np.diag(self.covariance)[unset]
+            if not np.abs(gap).max(initial=0) > 1e-13:
+                break
+            self.values[self._variance_rows[unset]] += np.linalg.lstsq(slopes, gap)[0]
+            self._update()
+
+    def _require_proper(self, standardized: bool) -> None:
+        for name, variance, total in zip(
+            self.table.variables, np.diag(self.errors), np.diag(self.covariance), strict=True
+        ):
+            if not (variance >= -1e-12 and 1e-40 < total < 1e40):
+                remedy = (
+                    "Its causes explain more than a variance of 1; make them smaller."
+                    if standardized
+                    else "Change it."
+                )
+                raise _refusal(
+                    f"The error variance of '{name}' in the population is {variance:.3g}, of a total of {total:.3g}. {remedy}"
+                )
+        scale = np.sqrt(np.diag(self.covariance))
+        wrong = np.abs(self.root @ self.root.T - self.errors) / scale / scale[:, None] > 1e-8
+        if wrong.any():
+            names = listing(self.table.variables[i] for i in np.flatnonzero(wrong.any(axis=1)))
+            raise _refusal(f"The population's covariances of {names} are too large for their variances.")
+
+    def sample(self, random: np.random.Generator, replications: int, n: int) -> Array:
+        """The observed variables, (replications, variables, rows)."""
+        size, at = len(self.table.variables), self.table.position
+        sources = np.zeros((replications, size + len(self.products), n))
+        sources[:, :size] = self.distribution.draw(random, (replications, size, n))
+        for index, parts in enumerate(self.products):
+            factors = self.loadings[[at[name] for name in parts]] @ sources
+            sources[:, size + index] = factors.prod(axis=1) - self.product_means[index]
+        p = len(self.table.observed)
+        observed: Array = self.loadings[:p] @ sources + self.means[:p, None]
+        return observed
+
+    def _unit(self, model: Table, name: str, ordinal: list[str]) -> tuple[float, float]:
+        """c and d such that the model's variable is c times the population's, plus d."""
+        own = self.table
+        if name not in own.position or (name in model.latent) != (name in own.latent):
+            return np.nan, np.nan
+        if name in model.observed:
+            c = self.covariance[own.position[name], own.position[name]] ** -0.5 if name in ordinal else 1.0
+            return c, -c * self.means[own.position[name]] if name in ordinal else 0.0
+        marker, fixed = model.marker(name), model.fixed_values[model.markers[name]]
+        c, d = self._unit(model, marker, ordinal)
+        if ("=~", name, marker) not in own.row:
+            return np.nan, np.nan
+        return c * self.values[own.row["=~", name, marker]] / fixed, (
+            c * self.values[own.intercept_row(marker)] + d
+        ) / fixed
+
+    def truth(self, model: Table, ordinal: list[str]) -> tuple[Array, Array]:
+        """The model's quantities, raw and standardised. A path that the population lacks is 0."""
+        own, units = self.table, {name: self._unit(model, name, ordinal) for name in model.variables}
+        index = {name: own.position.get(name, 0) for name in model.variables}
+        values = np.empty(len(model.parameters))
+        for row, p in enumerate(model.parameters):
+            value = self.values[own.row[p.key]] if p.key in own.row else 0.0
+            exogenous = not any(model.incoming[name] for name in (p.lhs, *p.parts))
+            if p.op == "~~":
+                values[row] = (
+                    (self.covariance[index[p.lhs], index[p.rhs]] if exogenous else value)
+                    * units[p.lhs][0]
+                    * units[p.rhs][0]
+                )
+            elif p.op == "~1":
+                values[row] = (self.means[index[p.lhs]] if exogenous else value) * units[p.lhs][0] + units[
+                    p.lhs
+                ][1]
+                linear = [r for r in model.incoming[p.lhs] if len(model.ends(r)[1]) == 1]
+                values[row] -= sum(values[r] * units[model.ends(r)[1][0]][1] for r in linear)
+            else:
+                to, by = model.ends(row)
+                values[row] = value * units[to][0] / np.prod([units[name][0] for name in by])
+        Origins(model).apply(values[:, None])
+        scales = np.array([[abs(units[name][0]) * self.covariance[i, i] ** 0.5] for name, i in index.items()])
+        unused = np.zeros(0)
+        est, std = quantities_of(model).evaluate(
+            Solution(values[:, None], scales, scales, unused, unused, unused)
+        )
+        return est[:, 0], std[:, 0]

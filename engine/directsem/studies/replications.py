@@ -1,0 +1,214 @@
+"""Simulates samples and fits them, many at a time."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from directsem.errors import DirectSEMError
+from directsem.inference.fit import Fit
+from directsem.inference.resampling import Resampling, analytic
+from directsem.inference.uncertainty import Uncertainty
+from directsem.intake import make_sample, missing_method, usable_rows
+from directsem.limits import Limits
+from directsem.model.compile import compile_model, structure_for
+from directsem.model.table import Table
+from directsem.moments.design import Design
+from directsem.moments.sample import Sample
+from directsem.moments.source import stretches
+from directsem.request import StudyRequest
+from directsem.screening import require_rows, rows_needed
+from directsem.settings import Settings, invalid, outside_of, resolve
+from directsem.stacks import Array
+from directsem.studies.population import Population, freed_model
+from directsem.studies.shapes import Distribution
+from directsem.studies.survey_effects import Questionnaire
+
+MEASURES = 4
+"""For each parameter a replication keeps the estimate, its error, and whether it covers the truth and zero."""
+_UNUSABLE = 255
+
+
+def _analysis_model(request: StudyRequest, population: Table, limits: Limits) -> Table:
+    table = compile_model(request.model or freed_model(population), limits)
+    for p in table.parameters:
+        for name in (p.lhs, *p.parts):
+            if name in table.observed and name not in population.observed:
+                raise p.place.error(
+                    "unknown_variable", f"'{name}' is in the model, but the population does not observe it."
+                )
+    return table
+
+
+class Replications:
+    def __init__(self, request: StudyRequest, limits: Limits) -> None:
+        self.request = request
+        self.population = Population(
+            compile_model(request.population, limits),
+            request.standardized,
+            Distribution(request.distribution),
+        )
+        self.questionnaire = Questionnaire(self.population, request.likert, request.missing_cells)
+        source = self.population.table
+        self.table = table = _analysis_model(request, source, limits)
+        self.methods = resolve(request, request.estimators, table, None, limits)
+        self.names = [*table.observed, *outside_of(table, self.methods)]
+        for settings in self.methods:
+            structure_for(table, settings.estimator, settings.given)
+            if settings.se == "replicate":
+                raise invalid('A study has no replicate weights, so "se" cannot be "replicate".')
+        for name in self.names:
+            if name not in source.observed:
+                raise invalid(f"'instruments' names '{name}', which the population does not observe.")
+        items = [source.observed[item] for item in self.questionnaire.items] if request.likert else []
+        for name in request.ordinal:
+            if name not in items or name not in self.names or table.products:
+                raise invalid(
+                    f"'ordinal' needs a linear model and items of it that 'likert' cuts, which fails for '{name}'."
+                )
+        if request.missing != "auto" and not request.missing_cells:
+            raise invalid("'missing' has no effect without 'missing_cells'.")
+        missing_method(request.missing, table, bool(request.ordinal), len(self.names), 0)
+        self._columns = [source.position[name] for name in self.names]
+        self.one_by_one = bool(request.missing_cells or request.ordinal)
+        """Gaps and categories differ from sample to sample, so such samples cannot share a batch."""
+        defined = range(len(table.parameters), len(table.parameters) + len(table.definitions))
+        hidden = ("~1",) if request.standardized or request.ordinal else ()
+        shown = [
+            i
+            for i, p in enumerate(table.parameters)
+            if p.op not in hidden and (p.free or (request.standardized and p.op == "=~" and p.value))
+        ]
+        if request.standardized:
+            shown = [
+                i
+                for i in shown
+                if not (p := table.parameters[i]).key == ("~~", p.lhs, p.lhs) or table.incoming[p.lhs]
+            ]
+        self.quantities = np.array([*shown, *defined], dtype=int)
+        self.truth = self.population.truth(table, request.ordinal)
+        self.true = self.truth[request.standardized][self.quantities]
+        self.width = MEASURES * len(self.quantities) + 1
+
+    def _block(self, n: int) -> int:
+        """Replications made from one seed, so that sample i depends on the seed, N and the population alone."""
+        return max(1, min(256, 2**18 // (n * len(self.population.table.variables))))
+
+    def data(self, n: int, some: slice) -> Array:
+        size, parts = self._block(n), []
+        for block in range(some.start // size, -(-some.stop // size)):
+            random = np.random.default_rng([self.request.seed, n, block])
+            values = self.questionnaire.apply(self.population.sample(random, size, n), random)
+            parts.append(values[max(some.start - block * size, 0) : some.stop - block * size, self._columns])
+        return np.concatenate(parts)
+
+    def batched(self, values: Array, center: Array) -> Sample:
+        n = values.shape[-1]
+        return Sample(tuple(self.names), values, center, Design(n, np.zeros(n, dtype=int)), (n,))
+
+    def single(self, values: Array, settings: Settings) -> Sample:
+        request, present = self.request, ~np.isnan(values)
+        method = missing_method(
+            request.missing, self.table, bool(request.ordinal), len(values), values.shape[1]
+        )[0]
+        values = values[:, usable_rows(method, present, self.table, self.names, not settings.two_stage)]
+        n = values.shape[1]
+        require_rows([n], [None], max(rows_needed(self.table, settings), settings.folds or 0), {})
+        return make_sample(
+            self.names,
+            values,
+            Design(n, np.zeros(n, dtype=int)),
+            method,
+            bool(np.isnan(values).any()),
+            request.ordinal,
+            (n,),
+        )
+
+    def cost(self, n: int) -> tuple[float, int]:
+        """Roughly the seconds that one replication takes, and how many to fit at once."""
+        sample = self.batched(np.broadcast_to(0.0, (1, len(self.names), n)), np.zeros((len(self.names), 1)))
+        seconds, cells = 1e-8 * n * len(self.population.table.variables), 1
+        for settings in self.methods:
+            require_rows([n], [None], max(rows_needed(self.table, settings), settings.folds or 0), {})
+            fit = Fit(self.table, sample, settings)
+            draws = sum(series.count for series in Resampling(sample.design, settings, 0).series.values())
+            folds = 2 * settings.fold_count(n) if len(settings.grid) > 1 else 0
+            evaluations = (
+                1
+                + folds
+                + draws
+                + (len(self.table.parameters) if settings.se in ("standard", "robust") else 0) / 3
+            )
+            seconds += (
+                evaluations * fit.estimator.draw_seconds * (10 if self.one_by_one else 1)
+                + 0.005 * self.one_by_one
+            )
+            cells = max(
+                cells,
+                fit.size * (draws + len(self.table.parameters)) // 8,
+                fit.estimator.draw_cells * min(draws + 1, 128),
+            )
+        return seconds, 1 if self.one_by_one else max(1, min(self._block(n), 2**19 // cells))
+
+    def _uncertainty(self, fit: Fit, seed: int) -> Uncertainty | None:
+        resampling = Resampling(fit.sample.design, fit.settings, seed)
+        if series := resampling.series:
+            draws = {
+                kind: resampling.run([fit], kind, slice(0, each.count))[:-1] for kind, each in series.items()
+            }
+            return resampling.uncertainty(fit.point.outputs, draws)
+        return None if fit.settings.se == "none" else analytic(fit, robust=fit.settings.se == "robust")
+
+    def _measure(self, sample: Sample, settings: Settings, seed: int) -> Array:
+        fit, quantities, standardized = (
+            Fit(self.table, sample, settings),
+            self.quantities,
+            self.request.standardized,
+        )
+        found = np.full((MEASURES, len(quantities), sample.replications), np.nan)
+        found[0] = (fit.point.std if standardized else fit.point.est)[quantities, 0, 0]
+        if (fit.point.status <= 0).any() and (uncertainty := self._uncertainty(fit, seed)):
+            summary = uncertainty.summary(settings.level)
+            plain, tested, std = (
+                index[0, quantities] for index in (fit.est_index, fit.tested_index, fit.std_index)
+            )
+            found[1] = summary.se.T[std if standardized else plain]
+            for slot, index, value in (
+                (2, std if standardized else tested, self.true[:, None]),
+                (3, np.where(tested < 0, std, tested), 0.0),
+            ):
+                lower, upper = summary.lower.T[index], summary.upper.T[index]
+                found[slot] = np.where(
+                    np.isnan(lower + value), np.nan, ((lower <= value) & (value <= upper)) == (slot == 2)
+                )
+        found[np.isinf(found)] = np.nan
+        return np.vstack([found.reshape(-1, sample.replications), fit.point.status])
+
+    def _batches(self, n: int, some: slice, batch: int) -> Iterator[Array]:
+        everything = self.data(n, some) if batch < self._block(n) >= some.stop - some.start else None
+        for part in stretches(some.stop - some.start, batch):
+            first = some.start + part.start
+            values = (
+                self.data(n, slice(first, some.start + part.stop)) if everything is None else everything[part]
+            )
+            seed = int(np.random.SeedSequence([self.request.seed, n, first]).generate_state(1)[0])
+            found = np.full((len(self.methods), self.width, len(values)), np.nan)
+            found[:, -1] = _UNUSABLE
+            center = values.mean(axis=-1)
+            sample = self.batched(values - center[..., None], center.T)
+            for own, settings in zip(found, self.methods, strict=True):
+                # What the service would refuse in real data, such as a constant column, is a failed replication.
+                with suppress(DirectSEMError):
+                    own[:] = self._measure(
+                        self.single(values[0], settings) if self.one_by_one else sample, settings, seed
+                    )
+            yield found.reshape(-1, len(values))
+
+    def run(self, n: int, some: slice, batch: int) -> Array:
+        """For each estimator its measures and a status, one estimator below the other: (rows, replications)."""
+        return np.concatenate(list(self._batches(n, some, batch)), axis=1)
+
+    def labels(self) -> Sequence[dict[str, str]]:
+        names = [{"lhs": p.lhs, "op": p.op, "rhs": p.rhs} for p in self.table.parameters]
+        names += [{"lhs": d.name, "op": ":=", "rhs": d.expression.text} for d in self.table.definitions]
+        return [names[index] for index in self.quantities]
