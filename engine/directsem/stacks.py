@@ -6,7 +6,7 @@ Nothing here raises: one singular matrix must not cost its batch.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,18 +76,31 @@ def dot(a: Array, b: Array) -> Array:
     return total
 
 
-def _lapack_factor(a: Array) -> Array | None:
-    """Batch-first Cholesky factors, if LAPACK is the faster route and every matrix has full rank."""
+class _Scaled(NamedTuple):
+    """Batch-first matrices with a unit diagonal, since LAPACK's pivoting is misled by unequal units."""
+
+    matrices: Array
+    scale: Array
+    """The reciprocal roots of the diagonal, (..., size, 1)."""
+    pivots: Array
+
+
+def _for_lapack(a: Array) -> _Scaled | None:
+    """Nothing unless LAPACK is the faster route and every matrix has full rank."""
     size, batch = len(a), math.prod(a.shape[2:])
     if size == 1 or (size <= 72 and batch > 24 + size):
         return None
     matrices = batch_first(a)
+    along = matrices.diagonal(0, -2, -1)
+    if not along.min(initial=1.0) > 0:
+        return None
+    scale = along[..., None] ** -0.5
+    matrices = matrices * scale * scale.mT
     try:
-        factor: Array = np.linalg.cholesky(matrices)
+        pivots = np.linalg.cholesky(matrices).diagonal(0, -2, -1)
     except np.linalg.LinAlgError:
         return None
-    regular = factor.diagonal(0, -2, -1) ** 2 > RANK_TOLERANCE * matrices.diagonal(0, -2, -1)
-    return factor if regular.all() else None
+    return _Scaled(matrices, scale, pivots) if pivots.min(initial=1.0) ** 2 > RANK_TOLERANCE else None
 
 
 def _eliminate(a: Array, b: Array | None) -> tuple[Array, Array]:
@@ -125,15 +138,17 @@ def _all_true(a: Array) -> Array:
 
 def is_definite(a: Array) -> Array:
     """Whether each symmetric matrix is positive definite."""
-    if _lapack_factor(a) is not None:
+    if _for_lapack(a):
         return _all_true(a)
     return np.asarray(_eliminate(a, None)[1].all(axis=0))
 
 
 def solve(a: Array, b: Array) -> tuple[Array, Array]:
     """a^- b for symmetric `a`, by a generalised inverse, and whether `a` is positive definite."""
-    if _lapack_factor(a) is not None:
-        return batch_last(np.linalg.solve(batch_first(a), batch_first(b))), _all_true(a)
+    if scaled := _for_lapack(a):
+        return batch_last(
+            np.linalg.solve(scaled.matrices, batch_first(b) * scaled.scale) * scaled.scale
+        ), _all_true(a)
     size = len(a)
     upper, reciprocal = _eliminate(a, b)
     solution = upper[:, size:]
@@ -146,19 +161,20 @@ def solve(a: Array, b: Array) -> tuple[Array, Array]:
 
 def quadratic(a: Array, b: Array) -> Array:
     """b' a^- b for positive semidefinite `a`."""
-    if _lapack_factor(a) is not None:
-        right = batch_first(b)
-        return batch_last(right.mT @ np.linalg.solve(batch_first(a), right))
+    if scaled := _for_lapack(a):
+        right = batch_first(b) * scaled.scale
+        return batch_last(right.mT @ np.linalg.solve(scaled.matrices, right))
     whitened = _eliminate(a, b)[0][:, len(a) :]
     return multiply(transposed(whitened), whitened)
 
 
 def invert(a: Array) -> tuple[Array, Array]:
     """The inverse of each symmetric matrix and its log determinant, NaN unless it is positive definite."""
-    factor = _lapack_factor(a)
-    if factor is not None:
-        inverse = np.ascontiguousarray(batch_last(np.linalg.inv(batch_first(a))))
-        return inverse, 2 * np.log(factor.diagonal(0, -2, -1)).sum(axis=-1)
+    if scaled := _for_lapack(a):
+        inverse = np.linalg.inv(scaled.matrices) * scaled.scale * scaled.scale.mT
+        return np.ascontiguousarray(batch_last(inverse)), 2 * np.log(
+            scaled.pivots / scaled.scale[..., 0]
+        ).sum(axis=-1)
     upper, reciprocal = _eliminate(a, identity(len(a), a))
     whitened = upper[:, len(a) :]
     logs = np.log(np.where(reciprocal > 0, reciprocal, np.nan))
@@ -168,14 +184,15 @@ def invert(a: Array) -> tuple[Array, Array]:
 def solve_general(a: Array, b: Array) -> Array:
     """a^-1 b for any square `a`, and NaN where it is singular."""
     matrices = batch_first(a)
-    scale = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))
-    scale = np.where(scale > 0, scale, 1.0)[..., None]
     unit = np.eye(len(a))
-    finite = np.isfinite(matrices).all(axis=(-2, -1))[..., None, None]
+    finite = np.isfinite(matrices).all(axis=(-2, -1), keepdims=True)
+    scale = np.sqrt(np.abs(matrices.diagonal(0, -2, -1)))[..., None]
+    scale = np.where(scale > 0, scale, 1.0)
     scaled = np.where(finite, matrices / (scale * scale.mT), unit)
     regular = finite & (np.linalg.slogdet(scaled)[0] != 0)[..., None, None]
     inverse = np.linalg.inv(np.where(regular, scaled, unit))
-    regular &= np.abs(inverse).max(axis=(-2, -1), keepdims=True) < 1 / RANK_TOLERANCE
+    # Unlike a norm, this measure of ill condition does not depend on the variables' units.
+    regular &= np.abs(inverse * scaled.mT).max(axis=(-2, -1), keepdims=True) < 1 / RANK_TOLERANCE
     return batch_last(np.where(regular, inverse @ (batch_first(b) / scale) / scale, np.nan))
 
 

@@ -131,7 +131,7 @@ def _weak_blocks(fit: Fit, estimator: Corrected) -> Iterator[Notice]:
     step = estimator.measurement
     if not step.borrows.any():
         return
-    among = step.unit_sums(estimator.sources.base, estimator.signs)[2]
+    among = step.sum_correlations(estimator.sources.base, estimator.signs.items)
     strongest: Array = np.abs(among * (1 - stacks.identity(len(among), among))).max(axis=1)
     for block, g in np.argwhere(step.borrows[:, None] & (strongest * np.sqrt(fit.sample.counts) < 3.5)):
         yield Notice(

@@ -11,7 +11,7 @@ from directsem.estimators.base import Core, Estimator, Linearization, Solution
 from directsem.estimators.coefficients import Coefficients
 from directsem.estimators.corrected_influence import linearize_corrected
 from directsem.estimators.latent_moments import Proxies, ProxyRows, normal_moment
-from directsem.estimators.measurement import Measured, Measurement
+from directsem.estimators.measurement import Measured, Measurement, Signs
 from directsem.estimators.structural import Structural
 from directsem.failures import Failure, marked, no_failures
 from directsem.model.blocks import Blocks, Monomial
@@ -46,7 +46,7 @@ class Corrected(Estimator):
         if settings.normal_factors and not self.assumed:
             raise invalid("'normal_factors' has no effect: the model has no product of exogenous factors.")
         self.higher = [monomial for monomial in higher if monomial not in self.assumed]
-        self.by_row = sample.incomplete and sample.missing == "available"
+        self.by_row = sample.incomplete and sample.missing == "available" and not sample.categories
         """Whether second moments, too, come from each row's own proxies."""
         self.second: list[Monomial] = list(combinations_with_replacement(range(size), 2))
         self.rows = ProxyRows(model, sample, [*(self.second if self.by_row else []), *self.higher])
@@ -95,8 +95,8 @@ class Corrected(Estimator):
             self._outcomes[r.target, list(r.terms[r.free :])] -= table.fixed_values[list(r.rows[r.free :])]
 
     @cached_property
-    def signs(self) -> Array:
-        return self.measurement.signs(self.sources.base.correlation)
+    def signs(self) -> Signs:
+        return self.measurement.signs(self.sources.base)
 
     @cached_property
     def measured(self) -> Measured:
@@ -105,7 +105,10 @@ class Corrected(Estimator):
     def measure(self, moments: Moments, nudge: Array | float = 0.0) -> Measured:
         draws = len(moments.n) // len(self.sources.base.n)
         means = moments.mean + self.sample.centers(draws)
-        return self.measurement.measure(moments, means, self.sample.repeated(self.signs, draws), nudge)
+        signs = Signs(
+            self.sample.repeated(self.signs.items, draws), self.sample.repeated(self.signs.blocks, draws)
+        )
+        return self.measurement.measure(moments, means, signs, nudge)
 
     def proxies(self, rows: ProxyRows, moments: Moments, measured: Measured) -> Proxies:
         shifts = measured.means - self.sample.pooled(measured.means, moments.n)
@@ -136,10 +139,7 @@ class Corrected(Estimator):
             )
             from_rows[0] = from_rows[0][len(first) :]
         else:
-            members = self.measurement.members
-            covariance = np.tensordot(
-                members, (members @ (moments.covariance * weights)) * weights[:, None], 1
-            )
+            covariance = self.measurement.between(moments.covariance, weights)
             covariance[np.arange(self.size), np.arange(self.size)] = measured.variances
             first, second = np.triu_indices(self.size)
             values[self.structural.covariance_rows[first, second]] = covariance[first, second]

@@ -42,7 +42,7 @@ def _nudged(fit: Corrected, first: Array, second: Array, pulls: Array) -> Array:
             rows, columns, draws = rows.astype(int), columns.astype(int), np.arange(len(nudges))
             change[rows, columns, own, draws] = steps[some, own]
             change = change.reshape(p + 2, p + 1, -1)
-            moments = base.map(lambda a, times=len(nudges): np.repeat(a, times, axis=-1))  # type: ignore[misc]
+            moments = base.repeated(len(nudges))
             moments.mean[...] += change[:p, p]
             moments.covariance[...] += np.maximum(change[:p, :p], stacks.transposed(change[:p, :p]))
             moved = fit.core_of(moments, fit.measure(moments, change[p + 1, :p]), None).values
@@ -57,10 +57,12 @@ def linearize_corrected(fit: Corrected, higher_start: int) -> Linearization:
     unit = np.broadcast_to(np.eye(p + 1)[..., None], (p + 1, p + 1, len(base.n)))
     left, right = [unit[:p, first]], [unit[:p, second]]
     if len(pulls):
-        weights, _, among = step.unit_sums(base, fit.signs)
+        weights = step.unit_weights(base, fit.signs.items)
         left.append(unit[:p, pulls] * base.inverse_sd[pulls])
         right.append(
-            stacks.transposed(step.sum_signs(among)[pulls][:, step.block_of] * weights * base.inverse_sd)
+            stacks.transposed(
+                fit.signs.blocks[step.block_of[pulls, None], step.block_of] * weights * base.inverse_sd
+            )
         )
     # Row features add directly to the latent moments that they estimate.
     a, b = np.array(fit.second).T if fit.by_row else np.triu_indices(fit.size, 1)
@@ -90,4 +92,8 @@ def linearize_corrected(fit: Corrected, higher_start: int) -> Linearization:
     coefficients[..., :count] = nudged
     for group in range(fit.groups):
         coefficients[:, group * size + direct, group, count + np.arange(len(direct))] = 1.0
-    return Linearization(coefficients.reshape(1, *nudged.shape[:2], -1), features, None)
+    # Summary statistics have no rows for a sandwich, so there the data count as normal.
+    normal = (
+        None if fit.sample.covariance is None else fit.sources.each[0].normal_covariance(lefts[0], rights[0])
+    )
+    return Linearization(coefficients.reshape(1, *nudged.shape[:2], -1), features, normal)

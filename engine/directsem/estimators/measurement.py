@@ -36,6 +36,16 @@ class Measured:
     failures: Array
 
 
+@dataclass(frozen=True)
+class Signs:
+    """Settled once by the whole sample. A sign that changed between resamples would be a jump in the estimate."""
+
+    items: Array
+    """(p, batch): from the block's first principal component, so that reversed items cannot cancel."""
+    blocks: Array
+    """(S, S, batch): of the correlations between blocks, with a zero diagonal."""
+
+
 class Measurement:
     """Letters follow Dijkstra: u are a block's unit weights and w its weights from the other blocks."""
 
@@ -79,12 +89,12 @@ class Measurement:
             bound[layout.owner[layout.index[layout.index < len(layout.owner)]]] = True
         self._refit = np.isin(np.arange(len(blocks)), self.block_of[self.others[bound]])[:, None]
 
-    def signs(self, correlation: Array) -> Array:
-        """Each item's sign in its block's first principal component, so that reversed items cannot cancel."""
-        signs = np.ones(correlation.shape[1:])
-        for items in (np.array(block.items) for block in self.model.blocks if len(block.items) > 1):
-            signs[items] = principal_signs(correlation[items[:, None], items])
-        return signs
+    def signs(self, moments: Moments) -> Signs:
+        items = np.ones(moments.sd.shape)
+        for own in (np.array(block.items) for block in self.model.blocks if len(block.items) > 1):
+            items[own] = principal_signs(moments.correlation[own[:, None], own])
+        among = self.sum_correlations(moments, items)
+        return Signs(items, np.sign(among) * (1 - stacks.identity(len(among), among)))
 
     def _products(self, weights: Array) -> Array:
         products: Array = weights[self.first] * weights[self.second]
@@ -100,34 +110,34 @@ class Measurement:
         strength: Array = (self._clean @ (products * within)) / (self._clean @ products**2)
         return strength
 
-    def unit_sums(self, moments: Moments, signs: Array) -> tuple[Array, Array, Array]:
-        """u; each item's correlation with each block's sum, (p, S, batch); and those sums' correlations."""
-        unit = self._normalized(signs, moments.correlation[self.first, self.second])
-        with_sums = self.members @ (moments.correlation * unit)
-        return unit, with_sums, np.tensordot(self.members, with_sums * unit[:, None], 1)
+    def unit_weights(self, moments: Moments, signs: Array) -> Array:
+        return self._normalized(signs, moments.correlation[self.first, self.second])
 
-    def sum_signs(self, among: Array) -> Array:
-        """For each item, the sign with which each other block's sum enters its weight: (p, S, batch)."""
-        signs: Array = (np.sign(among) * (1 - stacks.identity(len(among), among)))[self.block_of]
-        return signs
+    def sum_correlations(self, moments: Moments, signs: Array) -> Array:
+        """Between the blocks' unit-weight sums: (S, S, batch)."""
+        return self.between(moments.correlation, self.unit_weights(moments, signs))
 
-    def measure(self, moments: Moments, means: Array, signs: Array, nudge: Array | float = 0.0) -> Measured:
+    def between(self, covariance: Array, weights: Array) -> Array:
+        """The covariances of the blocks' weighted sums."""
+        return np.tensordot(self.members, (self.members @ (covariance * weights)) * weights[:, None], 1)
+
+    def measure(self, moments: Moments, means: Array, signs: Signs, nudge: Array | float = 0.0) -> Measured:
         """`nudge` is added to the items' covariances with the other blocks, for numerical derivatives."""
         of, sd, within = self.block_of, moments.sd, moments.correlation[self.first, self.second]
         failures = marked(moments.failures, ~sd.all(axis=0), Failure.CONSTANT_VARIABLE)
         direction, strength = np.ones_like(sd), np.ones((len(self.markers), sd.shape[1]))
-        boundary, proxy = np.zeros(sd.shape, dtype=bool), signs
+        boundary, proxy = np.zeros(sd.shape, dtype=bool), signs.items
         if self.borrows.any():
-            _, with_sums, among = self.unit_sums(moments, signs)
-            pull = np.einsum("isb,isb->ib", with_sums, self.sum_signs(among)) + nudge
+            with_sums = self.members @ (moments.correlation * self.unit_weights(moments, signs.items))
+            pull = np.einsum("isb,isb->ib", with_sums, signs.blocks[of]) + nudge
             direction = np.where(self.borrows[of, None], pull, 1.0)
             strength = np.where(self.borrows[:, None], self._strength(direction, within), 1.0)
-            proxy = direction if self.model.estimator == "mom" else signs
+            proxy = direction if self.model.estimator == "mom" else signs.items
         for items, correlated in self._analyses:
             shape = (*items.shape, sd.shape[1])
             matrices = moments.correlation[items[:, None], items].reshape(len(items), len(items), -1)
             found = one_factor(
-                matrices, correlated, np.broadcast_to(signs[items], shape).reshape(len(items), -1)
+                matrices, correlated, np.broadcast_to(signs.items[items], shape).reshape(len(items), -1)
             )
             direction[items], boundary[items] = found[0].reshape(shape), found[1].reshape(shape)
             failures = marked(
@@ -150,7 +160,7 @@ class Measurement:
             self._pairs @ (self._products(weights) * moments.covariance[self.first, self.second]) - variances
         )
         failures = marked(failures, ~np.isfinite(errors).all(axis=0), Failure.UNDEFINED_LOADINGS)
-        agreement = np.sign(self.members @ (signs * loadings / sd))
+        agreement = np.sign(self.members @ (signs.items * loadings / sd))
         return Measured(
             loadings, intercepts, variances, factor_means, weights, errors, boundary, agreement, failures
         )

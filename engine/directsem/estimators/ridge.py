@@ -33,7 +33,7 @@ def second_stage(
     else:
         standardized, unique = stacks.solve(normal, target)
         unique &= (stacks.diagonal(normal) > _NO_PREDICTION).all(axis=0)
-    return standardized[:, 0] / np.where(sd[:k] > 0, sd[:k], np.inf), unique, normal
+    return standardized[:, 0] / np.where(sd[:k] != 0, sd[:k], np.inf), unique, normal
 
 
 def cross_validate(

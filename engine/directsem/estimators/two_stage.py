@@ -83,7 +83,7 @@ class TwoStage(Estimator):
     def cv_errors(self) -> Array:
         def moments_of(multipliers: Array) -> tuple[Moments, Moments]:
             training = self.sources.moments(multipliers)
-            whole = self.sources.base.map(lambda a: np.repeat(a, len(multipliers), axis=-1))
+            whole = self.sources.base.repeated(len(multipliers))
             return self.centered(training), self.centered(whole, like=training)
 
         design, settings = self.sample.design, self.settings

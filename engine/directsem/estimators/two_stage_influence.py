@@ -97,9 +97,7 @@ def _center_slopes(fit: TwoStage, centers: Array) -> Array:
     steps = 1e-6 * fit.sample.pooled(raw.sd, raw.n)[centers]
     center = np.repeat(fit.sample.pooled(raw.mean, raw.n)[..., None], count, axis=-1)
     center[centers, :, np.arange(count)] += steps
-    moved = fit.columns.recentered(
-        raw.map(lambda a: np.repeat(a, count, axis=-1)), center.reshape(len(center), -1)
-    )
+    moved = fit.columns.recentered(raw.repeated(count), center.reshape(len(center), -1))
     core = fit.core_of(moved, list(zip(fit.first_stages, [fit.penalties, None], strict=False))).values
     change = (core.reshape(len(core), -1, count) - fit.base.values[..., None]) / np.tile(
         steps.T, (fit.fits, 1)

@@ -135,7 +135,7 @@ class ExpectationMaximization(Source):
 
     @cached_property
     def _precision(self) -> Array:
-        return np.linalg.inv((self.base.covariance / self.inflation(self.base.n))[..., 0])
+        return stacks.invert(self.base.covariance / self.inflation(self.base.n))[0][..., 0]
 
     def _patterns(self, rows: slice) -> tuple[Array, Array, Array]:
         """Each pattern's inverse covariance K, padded with zeros; each row's pattern; and (K (x - mean), 1)."""
@@ -143,9 +143,9 @@ class ExpectationMaximization(Source):
         keys = np.ascontiguousarray(np.packbits(absent, axis=1))
         _, first, pattern_of = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
         gap = absent[first]
-        block = np.where(gap[:, :, None] & gap[:, None], full, np.eye(self.size))
-        part = full * gap[:, :, None]
-        inverses = (full - part.mT @ np.linalg.solve(block, part)) * ~(gap[:, :, None] | gap[:, None])
+        block = stacks.batch_last(np.where(gap[:, :, None] & gap[:, None], full, np.eye(self.size)))
+        lost = stacks.batch_first(stacks.quadratic(block, stacks.batch_last(full * gap[:, :, None])))
+        inverses = (full - lost) * ~(gap[:, :, None] | gap[:, None])
         centered = np.nan_to_num(self.values[0, :, rows] - self.base.mean).T
         pulled = np.einsum("rij,rj->ri", inverses[pattern_of], centered)
         return inverses, pattern_of, np.hstack([pulled, np.ones((len(pulled), 1))])

@@ -33,8 +33,8 @@ class Moments:
     """The sum of the weights."""
     failures: Array
 
-    def map(self, change: Callable[[Array], Array]) -> "Moments":
-        return Moments(*(change(getattr(self, field.name)) for field in fields(self)))
+    def repeated(self, draws: int) -> "Moments":
+        return Moments(*(np.repeat(getattr(self, field.name), draws, axis=-1) for field in fields(self)))
 
     @staticmethod
     def joined(parts: Sequence["Moments"]) -> "Moments":

@@ -1,0 +1,102 @@
+"""Every crossing of estimator, products, gaps, ordinal items, design, groups and error type."""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+import pytest
+from tests.engine.samples import ESTIMATORS, ROOT, codes, items, name_of
+
+import directsem
+from directsem import DirectSEMError
+
+N = 2400
+ERRORS = ["standard", "robust", "bootstrap", "jackknife"]
+MISSING = ["listwise", "two_stage", "available"]
+ORDINAL = ["a1", "a2", "a3", "b1", "b2"]
+
+
+@cache
+def survey(products, ordinal):
+    random = np.random.default_rng(7)
+    a, x = random.normal(size=(2, N))
+    data = items(
+        random, {"A": a, "B": 0.6 * a + 0.3 * x + 0.25 * products * a * x + 0.7 * random.normal(size=N)}
+    )
+    for name in ORDINAL if ordinal else ():
+        data[name] = np.digitize(data[name] - data[name].mean(), [-0.9, 0, 0.9]).astype(float)
+    for name in ("a2", "b3"):
+        data[name][random.random(N) < 0.08] = np.nan
+    rows = np.arange(N)
+    return data | {
+        "x": x,
+        "w": random.uniform(0.5, 2, N),
+        "psu": rows // 12,
+        "stratum": rows // 480,
+        "g": rows % 2,
+    }
+
+
+def refusal(products, missing, ordinal, design, se):
+    """The option that a combination is refused for, if it has no sound method."""
+    if design and se == "standard":
+        return "standard"
+    if ordinal and products:
+        return "ordinal"
+    return "two_stage" if missing == "two_stage" and (products or ordinal) else None
+
+
+@pytest.mark.parametrize(
+    ("estimator", "products", "missing", "ordinal", "design", "groups"),
+    list(product(ESTIMATORS, (0, 1), MISSING, (0, 1), (0, 1), (0, 1))),
+)
+def test_each_combination_is_sound_or_refused_by_name(estimator, products, missing, ordinal, design, groups):
+    model = "A =~ a1 + a2 + a3\nB =~ b1 + b2 + b3\nB ~ A + x" + " + A:x" * products
+    options = {"estimator": estimator, "missing": missing, "ordinal": ORDINAL * ordinal}
+    options |= {"weights": "w", "cluster": "psu", "strata": "stratum"} if design else {}
+    options |= {"group": "g", "group_equal": ["loadings"]} if groups else {}
+    sd = (0.6**2 + 0.3**2 + 0.25**2 * products + 0.7**2) ** 0.5
+    true = {
+        "B ~ A": 0.6 / sd,
+        "B ~ x": 0.3 / sd,
+        "B ~ A:x": 0.25 / sd,
+        "A =~ a2": 0.9 / (0.9**2 + 0.6**2) ** 0.5,
+    }
+    errors = {}
+    # Leaving out each of 2,400 rows would take most of the suite's time; clusters cover the same code.
+    for se in ERRORS if design or not (ordinal or missing == "two_stage") else ERRORS[:3]:
+        request = options | {"se": se} | ({"bootstrap": {"draws": 100}} if se == "bootstrap" else {})
+        if option := refusal(products, missing, ordinal, design, se):
+            with pytest.raises(DirectSEMError, match=option):
+                directsem.fit(model, survey(products, ordinal), **request)
+            continue
+        result = directsem.fit(model, survey(products, ordinal), **request)
+        assert not codes(result) & {
+            "not_computed",
+            "no_variances",
+            "no_companion",
+            "failed_draws",
+            "improper_solution",
+        }
+        assert min(result.fit.chi_square.p, *(e.sargan.p for e in result.equations), 1) > 1e-4
+        for p in result.parameters:
+            if name_of(p) in true:
+                assert abs(p.std - true[name_of(p)]) < 4.5 * p.std_se < 0.3
+        errors[se] = [(p.se, p.se_debiased or p.se, p.std_se) for p in result.parameters if p.free]
+    # All estimate one thing. 100 draws know an error to 7%, and the analytic ones differ by sampling noise.
+    for se, tolerance in {"standard": 0.25, "bootstrap": 0.35, "jackknife": 0.08}.items():
+        if se in errors:
+            np.testing.assert_allclose(errors[se], errors["robust"], rtol=tolerance, atol=1e-6, err_msg=se)
+
+
+def test_the_docs_show_which_combinations_are_refused():
+    lines = []
+    for products, ordinal in product((0, 1), (0, 1)):
+        cells = [
+            f"refused (`{r}`)" if (r := refusal(products, missing, ordinal, 0, "robust")) else "yes"
+            for missing in MISSING
+        ]
+        lines.append(
+            f"| {['Linear', 'Products'][products]} | {['continuous', 'ordinal'][ordinal]} | {' | '.join(cells)} |"
+        )
+    assert "\n".join(lines) in (ROOT / "docs" / "surveys.md").read_text()
