@@ -33,8 +33,8 @@ def transposed(a: Array) -> Array:
 
 
 def diagonal(a: Array) -> Array:
-    index = np.arange(len(a))
-    return a[index, index]
+    along = a.diagonal()
+    return along.transpose(-1, *range(along.ndim - 1))
 
 
 def identity(size: int, like: Array) -> Array:
@@ -62,11 +62,10 @@ def pair_index(rows: Array, columns: Array, width: int, square: bool = False) ->
 def multiply(a: Array, b: Array) -> Array:
     """The matrix product."""
     product: Array
-    if a.shape[0] * a.shape[1] * b.shape[1] <= 1500 and math.prod(a.shape[2:]) >= 8:
+    if a.shape[0] * a.shape[1] * b.shape[1] <= 800 and math.prod(a.shape[2:]) >= 8:
         product = np.einsum("ik...,kj...->ij...", a, b)
     else:
-        product = np.ascontiguousarray(batch_first(a)) @ np.ascontiguousarray(batch_first(b))
-        product = np.ascontiguousarray(batch_last(product))
+        product = np.ascontiguousarray(batch_last(batch_first(a) @ batch_first(b)))
     return product
 
 
@@ -103,11 +102,12 @@ def _for_lapack(a: Array) -> _Scaled | None:
     return _Scaled(matrices, scale, pivots) if pivots.min(initial=1.0) ** 2 > RANK_TOLERANCE else None
 
 
-def _eliminate(a: Array, b: Array | None) -> tuple[Array, Array]:
+def _eliminate(a: Array, b: Array | None, lower: bool = False) -> tuple[Array, Array]:
     """Cholesky's method on `a` with `b` appended, skipping dependent columns.
 
     Returns U, where U[:, :n] is upper triangular with U'U = a and U[:, n:] = U'^-1 b, and the reciprocals of
     U's diagonal, which are zero for the columns skipped. The lower triangle of U is left as it was.
+    `lower` says that `b` is lower triangular, which halves the work on it.
     """
     size = len(a)
     upper = np.empty((size, size + (0 if b is None else b.shape[1]), *a.shape[2:]))
@@ -117,9 +117,10 @@ def _eliminate(a: Array, b: Array | None) -> tuple[Array, Array]:
     floor = RANK_TOLERANCE * np.abs(diagonal(a))
     reciprocal = np.zeros((size, *a.shape[2:]))
     for j in range(size):
-        row = upper[j, j:]
+        end = size + j + 1 if lower else None
+        row = upper[j, j:end]
         if j:
-            row -= np.einsum("k...,ki...->i...", upper[:j, j], upper[:j, j:])
+            row -= np.einsum("k...,ki...->i...", upper[:j, j], upper[:j, j:end])
         regular = row[0] > floor[j]
         np.divide(regular, np.sqrt(np.where(regular, row[0], 1.0)), out=reciprocal[j])
         row *= reciprocal[j]
@@ -175,7 +176,7 @@ def invert(a: Array) -> tuple[Array, Array]:
         return np.ascontiguousarray(batch_last(inverse)), 2 * np.log(
             scaled.pivots / scaled.scale[..., 0]
         ).sum(axis=-1)
-    upper, reciprocal = _eliminate(a, identity(len(a), a))
+    upper, reciprocal = _eliminate(a, identity(len(a), a), lower=True)
     whitened = upper[:, len(a) :]
     logs = np.log(np.where(reciprocal > 0, reciprocal, np.nan))
     return multiply(transposed(whitened), whitened), -2 * logs.sum(axis=0)

@@ -1,6 +1,6 @@
 """Which omitted error covariance or cross-loading would explain the misfit, by score tests."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -15,7 +15,9 @@ from directsem.results.schema import Suggestion
 from directsem.stacks import Array
 
 
-def _candidates(paths: Paths) -> list[Parameter]:
+@lru_cache(maxsize=16)
+def _candidates(paths: Paths) -> tuple[list[Parameter], Array]:
+    """The additions that the model lacks, and their directions."""
     table = paths.table
     taken = {table.parameters[row].key for row in table.rows("=~", "~~")}
     taken |= {("=~", p.rhs, p.lhs) for p in table.parameters if p.op == "~"}
@@ -23,15 +25,15 @@ def _candidates(paths: Paths) -> list[Parameter]:
     items = [name for name in table.observed if name not in table.structural]
     found = [Parameter(a, "~~", (b,)) for a, b in combinations(with_error, 2)]
     found += [Parameter(factor, "=~", (item,)) for factor in table.latent for item in items]
-    return [p for p in found if p.key not in taken]
+    found = [p for p in found if p.key not in taken]
+    return found, np.array([paths.direction(p) for p in found], dtype=int).reshape(-1, 2).T
 
 
 class Suggestions:
     """A candidate's statistic is the fall in Browne's when its direction joins the model's, in every group."""
 
     def __init__(self, paths: Paths, projection: Projection, inflation: float) -> None:
-        self.projection, self.candidates = projection, _candidates(paths)
-        self.pairs = np.array([paths.direction(p) for p in self.candidates], dtype=int).reshape(-1, 2).T
+        self.projection, (self.candidates, self.pairs) = projection, _candidates(paths)
         information = stacks.batch_last(projection.information)
         inverse = stacks.solve(information, stacks.identity(len(information), information))[0][..., 0]
         fitted = inverse @ projection.reduced(projection.score(projection.pairs)[..., None])[0, :, 0]

@@ -36,7 +36,7 @@ class TwoStage(Estimator):
         self.columns = ProductColumns(system.monomials)
         self.sources = Sources(sample, unbiased=True, values=self.columns.extend(sample.values))
         self.first_stage: FirstStage = Overid1(system) if settings.overid1 else AllInstruments(system)
-        self.sums = composites(system, min(sample.counts)) if settings.debiased else []
+        self.sums = composites(system, min(sample.counts)) if settings.debiased else ()
         merges = any(len(columns) > 1 for sums in self.sums for columns in sums)
         self.coefficients = Coefficients(
             table, [(e.target, e.rows[: e.free]) for e in equations], self.groups, shared
@@ -58,7 +58,7 @@ class TwoStage(Estimator):
                     next(slope)[column] = 1 / (unit * e.scale)
                 else:
                     outcome[column] -= table.fixed_values[row] / (unit * e.scale)
-        q, count = len(system.names), self.variances.count
+        q, count = len(system.names), self.variances.unknowns
         self.own_cells = max(q**2, count**2, len(table.variables) ** 2) * self.groups
         self.own_seconds = self.groups * self.fits * (5e-6 + 2e-8 * (q**2 + count**2) + 3e-11 * count**3)
         if min(sample.counts) < 2 * q or settings.overid1:

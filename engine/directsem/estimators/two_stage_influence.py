@@ -70,10 +70,9 @@ def _variances(
     first, second = (index[rows] for index in fit.paths.directions)
     left, right = vectors[:, :p, first], vectors[:, :p, second] * np.where(first == second, 0.5, 1.0)
     gram = stacks.bilinear_gram(metric, left, right)
-    if solver.space is None:
+    if (basis := solver.basis) is None:
         inverse = _inverse(gram[:, :count, :count])
     else:
-        basis = solver.space[1]
         inverse = basis @ _inverse(basis.T @ gram[:, :count, :count] @ basis) @ basis.T
     pairs = np.zeros((2, len(gram), len(fit.system.names) + 1, count))
     pairs[0, :, :p], pairs[1, :, :p] = metric @ left[..., :count], metric @ right[..., :count]

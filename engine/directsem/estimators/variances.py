@@ -1,4 +1,9 @@
-"""Variances and covariances of errors, which are linear in the observed covariances once slopes are fixed."""
+"""Variances and covariances of errors, which are linear in the observed covariances once slopes are fixed.
+
+A step minimises tr(W (S - Sigma))^2, where Sigma is the sum over parameters (i, j) of x (t_i t_j' + t_j t_i')
+and t are the columns of T (see `Paths`). With G = T'WT and Q = T'WSWT, the normal equations have entries
+G_ik G_jl + G_il G_jk and right side Q_ij.
+"""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -8,87 +13,157 @@ import numpy as np
 from directsem import stacks
 from directsem.model.constraints import across_groups, solution_space
 from directsem.model.paths import Paths
-from directsem.stacks import Array
+from directsem.stacks import Array, multiply, transposed
 
 _MAX_ITERATIONS = 500
 _TOLERANCE = 1e-9
 
 
-def _through(matrix: Array, effects: Array) -> Array:
-    """T' M T for T = [I, effects], flattened."""
+def _through(matrix: Array, effects: Array, side: Array) -> Array:
+    """T' M T for T = [I, effects], where `side` is M times `effects`."""
     p, count, batch = effects.shape
     whole = np.empty((p + count, p + count, batch))
-    whole[:p, :p] = matrix
-    whole[:p, p:] = side = stacks.multiply(matrix, effects)
-    whole[p:, :p] = stacks.transposed(side)
-    whole[p:, p:] = stacks.multiply(stacks.transposed(effects), side)
-    return whole.reshape(-1, batch)
+    whole[:p, :p], whole[:p, p:], whole[p:, :p] = matrix, side, transposed(side)
+    whole[p:, p:] = multiply(transposed(effects), side)
+    return whole
+
+
+class _Entries:
+    """Gathers entries of the normal equations, for pairs of positions among the errors' table rows."""
+
+    def __init__(self, paths: Paths, one: Array, other: Array) -> None:
+        i, j, width = paths.first, paths.second, paths.size + len(paths.parents)
+        self._index = [x[one] * width + y[other] for x, y in ((i, i), (j, j), (i, j), (j, i))]
+
+    def __call__(self, gram: Array) -> Array:
+        flat = gram.reshape(-1, gram.shape[2])
+        entries, crossed = flat.take(self._index[0], 0), flat.take(self._index[2], 0)
+        entries *= flat.take(self._index[1], 0)
+        crossed *= flat.take(self._index[3], 0)
+        entries += crossed
+        return entries
+
+
+class _Step:
+    """Solves for the `chosen` errors, once some others are eliminated in closed form.
+
+    Those are either a `block` of parents whose covariances are all free, which projects their span out of the
+    problem, or `cells`: errors that under a diagonal W each fit one cell of S exactly.
+    """
+
+    def __init__(self, paths: Paths, block: Array, cells: Array) -> None:
+        self.paths, self.block, self.cells = paths, block, cells
+        table, i, j = paths.table, paths.first, paths.second
+        free = np.isnan(table.fixed_values[paths.error_rows])
+        self.inside = np.flatnonzero(np.isin(i, block) & np.isin(j, block))
+        self.chosen = np.setdiff1d(np.flatnonzero(free), [*self.inside, *cells]).astype(int)
+        self.half = np.where(i == j, 0.5, 1.0)[:, None]
+        count, known = len(self.chosen), np.flatnonzero(~free)
+        self._fixed = table.fixed_values[paths.error_rows[known], None] * self.half[known]
+        columns = np.concatenate([self.chosen, known])
+        a, b = np.triu_indices(count, 0, len(columns))
+        self._normal = _Entries(paths, self.chosen[a], columns[b])
+        self._with_cells = _Entries(paths, cells[:, None], columns)
+        self._unpack = np.zeros((count, len(columns)), dtype=int)
+        self._unpack[a, b] = np.arange(len(a))
+        self._unpack[:, :count] = np.maximum(self._unpack[:, :count], self._unpack[:, :count].T)
+        constraints = across_groups(table.constraints, paths.error_rows[self.chosen].tolist(), 1, ())
+        self._space = solution_space(constraints, count) if constraints else None
+
+    def _solve(self, normal: Array, right: Array) -> Array:
+        """x for the chosen errors, or NaN."""
+        count = len(self.chosen)
+        if len(self._fixed):
+            right = right - (normal[:, count:] * self._fixed).sum(axis=1)
+        normal = normal[:, :count]
+        if self._space is None:
+            solved, unique = stacks.solve(normal, right[:, None])
+            return np.where(unique, solved[:, 0], np.nan)
+        offset, basis = (part.reshape(count, -1) * self.half[self.chosen] for part in self._space)
+        right = basis.T @ (right - (normal * offset).sum(axis=1))
+        solved, unique = stacks.solve(np.tensordot(basis.T, basis.T @ normal, 1), right[:, None])
+        return np.where(unique, offset + basis @ solved[:, 0], np.nan)
+
+    def __call__(self, gram: Array, target: Array, values: Array) -> None:
+        """Writes the free (co)variances into `values`, from G and Q."""
+        paths, block, cells, chosen = self.paths, self.block, self.cells, self.chosen
+        i, j, rows = paths.first, paths.second, paths.error_rows
+        packed, right = self._normal(gram), target[i[chosen], j[chosen]]
+        if len(block):
+            inverse, log_determinant = stacks.invert(gram[block[:, None], block])
+            along = multiply(np.where(np.isnan(log_determinant), np.nan, inverse), gram[block])
+            own = target[block[:, None], block]
+            packed -= self._normal(multiply(transposed(gram[block]), along))
+            right -= stacks.dot(along[:, i[chosen]], multiply(own, along)[:, j[chosen]])
+        normal = packed.take(self._unpack, 0)
+        if len(cells):
+            cross, pull = self._with_cells(gram), target[i[cells], j[cells]]
+            weight = self.half[cells] / (gram[i[cells], i[cells]] * gram[j[cells], j[cells]])
+            weighted = cross[:, : len(chosen)] * weight[:, None]
+            normal -= multiply(transposed(weighted), cross)
+            right -= stacks.dot(weighted, pull[:, None])
+        found = self._solve(normal, right) if len(chosen) else right
+        values[rows[chosen]] = found / self.half[chosen]
+        if len(cells):
+            found = np.concatenate([found, np.broadcast_to(self._fixed, (len(self._fixed), found.shape[1]))])
+            values[rows[cells]] = (pull - np.einsum("ckb,kb->cb", cross, found)) * weight / self.half[cells]
+        if len(block):
+            values[rows[self.inside]] = 0.0
+            rest = multiply(multiply(along, paths.errors(values)), transposed(along))
+            covariance = multiply(multiply(inverse, own), inverse) - rest
+            values[rows[self.inside]] = covariance[
+                np.searchsorted(block, i[self.inside]), np.searchsorted(block, j[self.inside])
+            ]
 
 
 class Variances:
-    """Minimises tr(W (S - Sigma))^2, where Sigma is the sum over parameters (i, j) of x (t_i t_j' + t_j t_i').
-
-    With G = T'WT, the normal equations have entries G_ik G_jl + G_il G_jk and right side (T'WSWT)_ij.
-    """
-
     def __init__(self, paths: Paths) -> None:
-        self.paths, table = paths, paths.table
+        self.paths, table, none = paths, paths.table, np.zeros(0, dtype=int)
         free = np.isnan(table.fixed_values[paths.error_rows])
-        order = np.argsort(~free, kind="stable")
-        rows, i, j = paths.error_rows[order], paths.first[order], paths.second[order]
-        self.count = count = int(free.sum())
-        self.rows = rows[:count]
-        self._half = np.where(i == j, 0.5, 1.0)[:, None]
-        self._fixed = (table.fixed_values[rows, None] * self._half)[count:]
-        width = paths.size + len(paths.parents)
-        self._own = i[:count] * width + j[:count]
-        lower = np.tril_indices(count)
-        a, b = np.triu_indices(count, 0, len(rows))
-        self._index = [x[a] * width + y[b] for x, y in ((i, i), (j, j), (i, j), (j, i))]
-        self._unpack = np.zeros((count, len(rows)), dtype=int)
-        self._unpack[a, b] = np.arange(len(a))
-        self._unpack[lower] = self._unpack[lower[::-1]]
+        self.rows = paths.error_rows[free]
+        self.count = len(self.rows)
         constraints = across_groups(table.constraints, self.rows.tolist(), 1, ())
-        self.space = solution_space(constraints, count) if constraints else None
-
-    def _step(self, effects: Array, metric: Array, target: Array) -> Array:
-        gram = _through(metric, effects)
-        packed, other = gram.take(self._index[0], 0), gram.take(self._index[2], 0)
-        packed *= gram.take(self._index[1], 0)
-        other *= gram.take(self._index[3], 0)
-        packed += other
-        normal, count = packed.take(self._unpack, 0), self.count
-        right = _through(target, effects).take(self._own, 0)
-        if len(self._fixed):
-            right -= (normal[:, count:] * self._fixed).sum(axis=1)
-        if self.space is None:
-            solved, unique = stacks.solve(normal[:, :count], right[:, None])
-            return np.where(unique, solved[:, 0] / self._half[:count], np.nan)
-        offset, basis = self.space[0][:, None], self.space[1]
-        halved = (basis * self._half[:count]).T
-        right -= (normal[:, :count] * (offset * self._half[:count])).sum(axis=1)
-        solved, unique = stacks.solve(
-            np.tensordot(halved, halved @ normal[:, :count], 1), (halved @ right)[:, None]
+        self.basis = solution_space(constraints, self.count)[1] if constraints else None
+        untied = free & ~np.isin(paths.error_rows, [row for c in table.constraints for row in c.weights])
+        pairs = {
+            frozenset(pair)
+            for pair in zip(paths.first[untied].tolist(), paths.second[untied].tolist(), strict=True)
+        }
+        block: list[int] = []
+        for parent in range(paths.size, paths.size + len(paths.parents)):
+            if all(frozenset((parent, other)) in pairs for other in (parent, *block)):
+                block.append(parent)
+        cells = np.flatnonzero(untied & (np.maximum(paths.first, paths.second) < paths.size))
+        # A small block is not worth projecting out, and for the diagonal step the larger of the two goes.
+        self._weighted = _Step(paths, np.array(block) if len(block) > 4 else none, none)
+        self._unweighted = (
+            self._weighted if len(self._weighted.inside) > len(cells) else _Step(paths, none, cells)
         )
-        return np.where(unique, offset + basis @ solved[:, 0], np.nan)
+        self.unknowns = len(self._weighted.chosen)
 
     def _reweighted(self, values: Array, effects: Array, covariance: Array) -> Array:
-        """A step with normal-theory weights from `values`; NaN where those weights do not exist."""
+        """The free rows after a step with normal-theory weights; as they were where those do not exist."""
         metric, log_determinant = stacks.invert(self.paths.covariance(effects, self.paths.errors(values)))
-        target = stacks.multiply(stacks.multiply(metric, covariance), metric)
-        return np.where(np.isnan(log_determinant), np.nan, self._step(effects, metric, target))
+        target, new = multiply(multiply(metric, covariance), metric), values.copy()
+        gram, target = (_through(matrix, effects, multiply(matrix, effects)) for matrix in (metric, target))
+        self._weighted(gram, target, new)
+        return np.where(
+            np.isnan(log_determinant + new[self.rows].sum(axis=0)), values[self.rows], new[self.rows]
+        )
 
     def fill(self, values: Array, covariance: Array, steps: int | None) -> None:
         """Writes the free (co)variances into `values`, after one or two steps, or at convergence for None."""
-        if not self.count:
+        if not (self.count and self.identified):
+            values[self.rows] = np.nan
             return
         effects, variances = self.paths.effects(values)[0], stacks.diagonal(covariance)
         weights = 1 / np.where(variances > 0, variances, 1.0)
-        metric = stacks.identity(len(weights), covariance) * weights
-        values[self.rows] = self._step(effects, metric, covariance * weights * weights[:, None])
+        target = covariance * weights
+        target *= weights[:, None]
+        gram = _through(stacks.identity(len(weights), target) * weights, effects, effects * weights[:, None])
+        self._unweighted(gram, _through(target, effects, multiply(target, effects)), values)
         if steps == 2:
-            second = self._reweighted(values, effects, covariance)
-            values[self.rows] = np.where(np.isnan(second), values[self.rows], second)
+            values[self.rows] = self._reweighted(values, effects, covariance)
         elif steps is None:
             self._converge(
                 values, lambda at: self._reweighted(values[:, at], effects[..., at], covariance[..., at])
@@ -98,7 +173,6 @@ class Variances:
         active, rows = np.arange(values.shape[1]), self.rows[:, None]
         for iteration in range(_MAX_ITERATIONS):
             old, new = values[rows, active], step(active)
-            new = np.where(np.isnan(new), old, new)
             # Late steps are damped, which breaks the cycles that reweighting falls into under gross misfit.
             values[rows, active] = new if iteration < 50 else 0.8 * old + 0.2 * new
             active = active[(np.abs(new - old) > _TOLERANCE * np.abs(old)).any(axis=0)]
@@ -109,8 +183,16 @@ class Variances:
     @cached_property
     def identified(self) -> bool:
         values = self.paths.generic_values()
-        self.fill(values, np.eye(self.paths.size)[..., None], 1)
-        return bool(np.isfinite(values).all())
+        effects, (i, j) = (
+            self.paths.effects(values)[0][..., 0],
+            (index[self.rows] for index in self.paths.directions),
+        )
+        total = np.hstack([np.eye(len(effects)), effects])
+        gram = stacks.bilinear_gram(
+            np.eye(len(effects)), total[:, i], total[:, j] * np.where(i == j, 0.5, 1.0)
+        )
+        gram = gram if self.basis is None else self.basis.T @ gram @ self.basis
+        return bool(stacks.is_definite(gram[..., None])[0])
 
 
 @lru_cache(maxsize=16)

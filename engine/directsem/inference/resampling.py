@@ -41,6 +41,8 @@ class Resampling:
 
     def run(self, fits: Sequence[Fit], kind: str, draws: slice) -> Array:
         """Each fit's outputs and statuses, one fit below the other: (rows, replications, draws)."""
+        # Freeing a block this large stops glibc from returning each batch's memory and faulting it in again.
+        np.empty(30 * 2**20, dtype=np.uint8)
         ends = np.cumsum([fit.size + 1 for fit in fits])
         found = np.empty((ends[-1], fits[0].sample.replications, draws.stop - draws.start))
         for some in stretches(found.shape[-1], min(fit.batch for fit in fits)):

@@ -1,5 +1,7 @@
 """The companion fit's instruments: a few sums of items, which avoid the bias of many instruments."""
 
+from functools import lru_cache
+
 from directsem.model.equations import Equation, System
 
 Sums = tuple[tuple[int, ...], ...]
@@ -8,6 +10,7 @@ ROWS_PER_SQUARED_SURPLUS = 25
 """The bias of 2SLS, in standard errors, grows as surplus instruments over the root of N."""
 
 
+@lru_cache(maxsize=64)
 def families(system: System) -> list[tuple[str, ...]]:
     """For each column, the factor that each of its parts measures; a covariate is its own family."""
     factor_of = {item: f for f, items in reversed(system.table.indicators.items()) for item in items}
@@ -15,29 +18,37 @@ def families(system: System) -> list[tuple[str, ...]]:
     return [tuple(sorted(names[index] for index in parts)) for parts in system.monomials]
 
 
-def _reduced(system: System, equation: Equation, family: list[tuple[str, ...]], n: float) -> Sums:
-    """The finest grouping that N can afford: single items, a sum a factor, or own sums and one of the rest."""
-    single = tuple((column,) for column in equation.instruments)
+def _groupings(system: System, equation: Equation, family: list[tuple[str, ...]]) -> list[Sums]:
+    """Those that identify the equation, of: single items; a sum a factor; own sums and one sum of the rest."""
     exogenous = tuple((column,) for column in equation.predictors if column in equation.instruments)
     members: dict[tuple[str, ...], list[int]] = {}
     for column in equation.instruments:
         if column not in equation.predictors:
             members.setdefault(family[column], []).append(column)
-    options = [single, (*exogenous, *map(tuple, members.values()))]
+    coarser = [(*exogenous, *map(tuple, members.values()))]
     own = dict.fromkeys(family[column] for column in equation.endogenous)
     if own.keys() <= members.keys():
         rest = tuple(column for key, columns in members.items() if key not in own for column in columns)
-        options.append((*exogenous, *(tuple(members[key]) for key in own), *([rest] if rest else [])))
-    chosen = single
-    for sums in options:
-        if sums is single or system.identifies(sums, equation):
-            chosen = sums
-            if ROWS_PER_SQUARED_SURPLUS * (len(sums) - equation.free) ** 2 <= n or not equation.endogenous:
-                break
-    return chosen if len(chosen) < len(single) else single
+        coarser.append((*exogenous, *(tuple(members[key]) for key in own), *([rest] if rest else [])))
+    found: list[Sums] = [tuple((column,) for column in equation.instruments)]
+    for sums in coarser if own else ():
+        if len(sums) < len(found[-1]) and system.identifies(sums, equation):
+            found.append(sums)
+    return found
 
 
-def composites(system: System, n: float) -> list[Sums]:
-    """For each regression, its companion instruments as sums of columns."""
+@lru_cache(maxsize=64)
+def _all_groupings(system: System) -> list[list[Sums]]:
     family = families(system)
-    return [_reduced(system, equation, family, n) for equation in system.regressions]
+    return [_groupings(system, equation, family) for equation in system.regressions]
+
+
+def composites(system: System, n: float) -> tuple[Sums, ...]:
+    """For each regression, the finest grouping of its instruments that N can afford, or else the coarsest."""
+    return tuple(
+        next(
+            (sums for sums in options if ROWS_PER_SQUARED_SURPLUS * (len(sums) - equation.free) ** 2 <= n),
+            options[-1],
+        )
+        for equation, options in zip(system.regressions, _all_groupings(system), strict=True)
+    )

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from directsem.limits import Limits
 from directsem.model.expressions import Expression, number, parse_expression
@@ -43,7 +44,7 @@ class Parameter:
     place: Place = Place()
     lhs_place: Place = Place()
 
-    @property
+    @cached_property
     def rhs(self) -> str:
         return ":".join(self.parts)
 
@@ -51,7 +52,7 @@ class Parameter:
     def free(self) -> bool:
         return self.value is None
 
-    @property
+    @cached_property
     def key(self) -> tuple[str, ...]:
         """The same for every spelling of the parameter."""
         if self.op == "~~":

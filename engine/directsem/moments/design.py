@@ -1,13 +1,26 @@
 """How rows were sampled, and the resamples that follow from it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from directsem.stacks import Array
 
 _BOOTSTRAP, _JACKKNIFE, _FOLDS = range(3)
+
+
+def _counts(draws: int, slots: tuple[Array, Array, Array], seed: int, block: int) -> Array:
+    (order, starts, sizes), random = slots, np.random.default_rng([seed, _BOOTSTRAP, block])
+    units = len(order)
+    if sizes[0] == units:
+        picks = random.integers(units, size=(draws, len(sizes)))
+    else:
+        picks = order[starts + (random.random((draws, len(sizes))) * sizes).astype(np.intp)]
+    if draws > 1:
+        picks += np.arange(draws)[:, None] * units
+    return np.bincount(picks.ravel(), minlength=draws * units).reshape(draws, units)
 
 
 @dataclass(frozen=True)
@@ -53,16 +66,10 @@ class Design:
             self.sizes[strata],
         )
 
-    def _counts(self, seed: int, block: int) -> Array:
-        random, units = np.random.default_rng([seed, _BOOTSTRAP, block]), len(self.strata)
-        if len(self.sizes) == 1:
-            picks = random.integers(units, size=(self.block, units - self.declared))
-        else:
-            order, starts, sizes = self._slots
-            picks = order[starts + (random.random((self.block, len(sizes))) * sizes).astype(np.intp)]
-        if self.block > 1:
-            picks += np.arange(self.block)[:, None] * units
-        return np.bincount(picks.ravel(), minlength=self.block * units).reshape(self.block, units)
+    @cached_property
+    def _recent_counts(self) -> Callable[[int, int], Array]:
+        """Neighbouring batches usually share a block."""
+        return lru_cache(maxsize=1)(partial(_counts, self.block, self._slots))
 
     def bootstrap(self, seed: int, draws: slice) -> Array:
         """Counts of each row. Under a design they are Rao and Wu's: one unit fewer a stratum, scaled back up."""
@@ -70,7 +77,7 @@ class Design:
         for block in range(draws.start // self.block, -(-draws.stop // self.block)):
             first = block * self.block
             start, stop = max(first, draws.start), min(first + self.block, draws.stop)
-            counts[start - draws.start : stop - draws.start] = self._counts(seed, block)[
+            counts[start - draws.start : stop - draws.start] = self._recent_counts(seed, block)[
                 start - first : stop - first
             ]
         if not self.declared:
