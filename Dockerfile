@@ -5,6 +5,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY engine engine
 COPY worker worker
 COPY service service
+COPY examples examples
 RUN pip install --no-cache-dir --constraint constraints.txt . \
     && useradd --create-home --uid 10001 directsem
 

@@ -23,7 +23,7 @@ import numpy as np
 import polars as pl
 import psutil
 from tests.service.harness import ROOT, Server, command, until
-from tests.service.surveys import ENDLESS_DRAWS, LONG_ROWS, MODEL, answers, long_fit
+from tests.service.surveys import MODEL, answers
 
 import directsem
 
@@ -91,9 +91,10 @@ def latency():
     library = 1000 * median_time(200, directsem.fit, **SMALL_FIT)
     with serving() as server:
         median, idle = round_trips(server)
-        endless = server.client.submit(long_fit(server.client.upload(answers(LONG_ROWS)), ENDLESS_DRAWS))
+        # Of all long jobs, a small model's bootstrap is hardest on Redis: it writes draws fastest.
+        endless = server.client.submit(SMALL_FIT | {"bootstrap": {"draws": 1_000_000}})
         until(lambda: len(server.holders(endless)) == 2)
-        _, busy = round_trips(server)
+        _, busy = round_trips(server, 200)
         assert server.client.job(endless)["status"] == "running"
     print(f"small fit: library {library:.1f} ms; round trip {median:.1f} ms")
     print(f"  95th percentile: idle {idle:.1f} ms; long workers busy {busy:.1f} ms", end="; ")

@@ -6,6 +6,7 @@ import json
 import logging
 import socket
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from ipaddress import ip_address
@@ -18,12 +19,15 @@ from directsem.errors import DirectSEMError
 from directsem_service import problems, spec
 from directsem_service.context import Service
 from directsem_service.gate import Gate
+from directsem_service.report import routes as report
 from directsem_service.routes import datasets, exports, jobs, models, operations
 from directsem_service.settings import Settings
+from directsem_service.web import routes as web
 from directsem_worker.housekeeping import keep_house
 from directsem_worker.store import OUTAGES, Store
 from directsem_worker.work import RELEASE
 
+THREADS = 32
 logger = logging.getLogger(__name__)
 
 
@@ -44,6 +48,8 @@ async def _inspect_redis(service: Service) -> None:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
+    # The default is a few threads, which a few slow requests could keep from all the others.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     chores = (service.watcher.listen(), keep_house(service.store), _inspect_redis(service))
     tasks = [asyncio.create_task(chore) for chore in chores]
     yield
@@ -70,7 +76,7 @@ def create_app() -> FastAPI:
             507: problems.documented("The server's storage is nearly full."),
         },
     )
-    for module in (jobs, exports, datasets, models, operations):
+    for module in (jobs, exports, report, datasets, models, operations, web):
         app.include_router(module.router)
     patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
     generate = app.openapi

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 from pydantic_core import from_json, to_json
 
 from directsem.data.columns import Column
@@ -20,11 +20,19 @@ FIELDS = ("version", "created", "updated", "description")
 MOST_NOTES = 200
 
 
-class UploadOptions(ImportOptions):
+class QueryOptions(ImportOptions):
+    @field_validator("sheet", "encoding", mode="before")
+    @classmethod
+    def _blank_is_unset(cls, value: str | None) -> str | None:
+        """A form sends a box that was left empty as an empty parameter."""
+        return value or None
+
+
+class UploadOptions(QueryOptions):
     name: str | None = Field(None, max_length=255, description="A name to show. The default is the file's.")
 
 
-class AppendOptions(ImportOptions):
+class AppendOptions(QueryOptions):
     id_column: str | None = Field(
         None, description="A column that identifies each response. Rows that are already stored are skipped."
     )
@@ -52,12 +60,14 @@ def create(
     if earlier := store.earlier(once, "once", "dataset", owner):
         return earlier
     data = read_file(path, options, settings.import_limits)
+    # Each column is freed once it is stored, so that memory holds the data once and not twice.
+    draining = ((name, data.columns.pop(name)) for name in list(data.columns))
     _, (id,) = store.apply(
         "create_dataset",
         _description(options.name, data),
         id=new_id(),
         once=once,
-        **tables.stage(store, owner, data.columns),
+        **tables.stage(store, owner, draining),
         **store.allowance(owner),
     )
     return str(id.decode())
@@ -94,7 +104,7 @@ def append(
             id=id,
             version=old["version"],
             once=once,
-            **tables.stage(store, owner, merged.columns),
+            **tables.stage(store, owner, merged.columns.items()),
             **store.allowance(owner),
         )
         return int(merged.rows - old["rows"]) if verdict == "ok" else 0

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import httpx
-from directsem.studies.population import population_from
 from pydantic_core import from_json
 
 from directsem import planning
 from directsem.data.columns import Columns
 from directsem.errors import DirectSEMError
 from directsem.results.schema import FitResult
+from directsem.studies.population import population_from
 from directsem_service.bodies import SERVICE_FIELDS, CompareJob, FitJob, StudyJob, Webhook, job_body
 from directsem_service.importing import ImportOptions, read_data
 from directsem_service.parsing import json_object
@@ -75,7 +75,7 @@ def submit(store: Store, settings: Settings, owner: str, text: bytes, once: Once
             # If that version has just been replaced or deleted, the job keeps its own copy.
             if error.code != "table_gone":
                 raise
-    return store_job({} if source.columns is None else tables.stage(store, owner, source.columns))
+    return store_job({} if source.columns is None else tables.stage(store, owner, source.columns.items()))
 
 
 def _source(store: Store, settings: Settings, owner: str, body: FitJob | CompareJob, light: bool) -> Source:

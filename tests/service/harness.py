@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -164,6 +164,19 @@ class Server:
             return None
 
         return until(find)
+
+    @contextmanager
+    def paused(self, queue):
+        """Freeze the processes of a queue's worker."""
+        processes = self.part(queue).children()
+        for process in processes:
+            process.suspend()
+        try:
+            yield processes
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def add_key(self, name):
         return command("keys", "add", name, "--data-dir", self.data_dir).stdout.removesuffix("\n")

@@ -8,11 +8,10 @@ def test_a_backup_of_a_running_server_restores_keys_data_results_and_unfinished_
         key = server.add_key("ada")
         ada = Client(server.url, key)
         dataset, finished = ada.upload(large_answers), ada.run(small_fit())
-        server.part("long").suspend()
-        waiting = ada.submit(long_fit(dataset, 4000))
-        command("backup", backup, "--data-dir", server.data_dir)
-        assert ada.job(waiting)["status"] == "queued"
-        server.part("long").resume()
+        with server.paused("long"):
+            waiting = ada.submit(long_fit(dataset, 4000))
+            command("backup", backup, "--data-dir", server.data_dir)
+            assert ada.job(waiting)["status"] == "queued"
         expected = ada.result_bytes(waiting)
     assert backup.stat().st_mode & 0o077 == 0
     assert (

@@ -81,6 +81,13 @@ def test_the_file_s_commands_make_a_working_service_that_can_be_backed_up(
             ).strip()
             ada = Client(anonymous.base_url, key)
             job = ada.run(long_fit(ada.upload(large_answers), 4000))
+            # Redis otherwise waits five seconds for more replicas before it sends a snapshot.
+            launch(
+                subprocess.check_call,
+                "redis",
+                ["redis-cli config set repl-diskless-sync-delay 0"],
+                shell=True,
+            )
             launch(subprocess.check_call, "redis", ["redis-cli --rdb backup.rdb"], shell=True, cwd=tmp_path)
 
         (tmp_path / "new").mkdir()

@@ -53,11 +53,15 @@ def test_stored_columns_come_back_exactly(server):
         "likert": Column(np.resize([1, 5, np.nan, -127, 127], rows), label="Trust", value_labels={1.0: "No"}),
         "edge": Column(np.resize([-128.0, 1], rows)),
         "wide": Column(np.resize([128, 256, np.nan, 1e300, 0.1], rows)),
+        "decimals": Column(np.resize([-32.767, 0.001, np.nan, 2.675], rows)),
+        "one fine value": Column(np.r_[1, 0.1 + 0.2, np.ones(rows - 2)]),
+        "large": Column(np.resize([2.0**31 - 1, -(2.0**31), 1e308], rows)),
+        "empty": Column(np.full(rows, np.nan)),
         "text": Column(np.resize([0, 1, np.nan], rows), levels=("é", "=1")),
         "strided": Column(np.random.default_rng(0).normal(size=(rows, 2))[:, 0]),
     }
     with embedded.opened(WorkerSettings(data_dir=server.data_dir)) as store:
-        staged = tables.stage(store, "local", columns)
+        staged = tables.stage(store, "local", columns.items())
         staged["after"].execute()
         loaded = tables.load(store, staged["table"])
     assert list(loaded) == list(columns)
@@ -102,9 +106,7 @@ def test_simultaneous_appends_and_fits_lose_nothing(client):
 @pytest.mark.parametrize("change", ["append", "delete"])
 def test_a_waiting_job_keeps_the_data_that_it_was_given(server, client, large_answers, large_dataset, change):
     id = client.upload(large_answers)
-    worker = server.part("long")
-    worker.suspend()
-    try:
+    with server.paused("long"):
         job = client.submit(long_fit(id, 4000))
         if change == "append":
             client.post(
@@ -113,7 +115,5 @@ def test_a_waiting_job_keeps_the_data_that_it_was_given(server, client, large_an
         else:
             client.delete(f"/v1/datasets/{id}").raise_for_status()
         assert client.job(job)["status"] == "queued"
-    finally:
-        worker.resume()
     assert client.result_bytes(job) == client.result_bytes(client.submit(long_fit(large_dataset, 4000)))
     assert client.get(f"/v1/jobs/{job}/scores.csv").status_code == 200

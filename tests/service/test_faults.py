@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -78,13 +79,10 @@ def test_a_job_resumes_from_its_chunks_and_gives_the_same_bytes(lab, dataset, un
 
 
 def test_a_lost_wake_up_is_replaced(lab):
-    worker = lab.part("short")
-    worker.suspend()
-    # The first wake-up goes to the frozen worker's pending read, and dies with it.
-    id = lab.client.submit(small_fit())
-    kill(worker)
-    with lab.redis() as redis:
-        redis.delete("directsem-short")
+    with lab.paused("short") as processes:
+        # The wake-up goes to a frozen process's pending read, and dies with it.
+        id = lab.client.submit(small_fit())
+        kill(*processes)
     assert lab.client.ended(id, 30).json()["status"] == "succeeded"
 
 
@@ -127,8 +125,8 @@ def test_a_job_that_keeps_killing_its_worker_fails_and_harms_no_other(lab, datas
 
     def kill_until_ended():
         for pid in lab.holders(id):
-            if psutil.pid_exists(pid):
-                kill(psutil.Process(pid))
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
         return lab.client.job(id)["error"]
 
     assert until(kill_until_ended, 60, pause=0.02)["code"] == "worker_lost"

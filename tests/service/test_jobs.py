@@ -59,7 +59,7 @@ def test_short_jobs_pass_long_ones_and_cancelling_frees_the_cores(server, client
     assert "running" in problem(client.get(f"/v1/jobs/{id}/parameters.csv"), 409, "no_result")
 
     assert client.post(f"/v1/jobs/{id}/cancel").json()["status"] == "cancelled"
-    time.sleep(2)
+    time.sleep(2.5)
     workers = server.part("long").children()
     before = sum(sum(worker.cpu_times()[:2]) for worker in workers)
     time.sleep(0.5)

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 from tests.reference_cases import CASES, check, load, needs_shared
 
@@ -7,8 +6,4 @@ from tests.reference_cases import CASES, check, load, needs_shared
 @pytest.mark.parametrize("name", CASES)
 def test_a_reference_case_agrees_over_http(client, name):
     request, columns = load(name)
-    data = {
-        column: [None if cell != cell else cell for cell in np.asarray(cells).tolist()]
-        for column, cells in columns.items()
-    }
-    check(name, client.run(request | {"dataset_id": client.upload(data)})["result"])
+    check(name, client.run(request | {"dataset_id": client.upload(columns)})["result"])

@@ -134,19 +134,19 @@ def test_logs_hold_job_ids_but_no_keys_or_data_and_the_store_holds_no_keys(lab, 
 def test_full_storage_refuses_new_work_evicts_nothing_and_is_freed_by_deleting(tmp_path):
     with Server(tmp_path, workers=1, max_key_storage_bytes=1_000_000, max_storage_bytes=1_500_000) as server:
         ada, ben = (Client(server.url, server.add_key(name)) for name in ("ada", "ben"))
-        data = answers(18_000)
+        data = answers(70_000)
         kept = ada.upload(data)
         job = ada.run(long_fit(kept, 20))["id"]
         assert "max_key_storage_bytes" in problem(ada.post("/v1/datasets", json=data), 429, "storage_quota")
         problem(ada.post("/v1/jobs", json=long_fit(kept, 100_000)), 429, "storage_quota")
         problem(ben.post("/v1/datasets", json=data), 507, "storage_full")
-        assert ada.get(f"/v1/datasets/{kept}").json()["rows"] == 18_000
+        assert ada.get(f"/v1/datasets/{kept}").json()["rows"] == 70_000
 
         ada.delete(f"/v1/datasets/{kept}").raise_for_status()
         problem(ben.post("/v1/datasets", json=data), 507, "storage_full")
         ada.delete(f"/v1/jobs/{job}").raise_for_status()
         assert server.redis().hget("directsem:usage", "total") == b"0"
-        assert not server.redis().keys("directsem:[tc][ah][bu]*")
+        assert not server.redis().keys("directsem:table:*") + server.redis().keys("directsem:chunks:*")
         ben.upload(data)
 
         for name in ("ada", "ben"):

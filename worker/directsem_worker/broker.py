@@ -1,19 +1,14 @@
-"""Celery carries only wake-ups. One may be lost or doubled, because the records say what there is to do."""
+"""Celery carries only wake-ups, which `records.lua` sends. Losing or doubling one does no harm."""
 
-import logging
 import socket
-from functools import cache
 from urllib.parse import quote
 
 from celery import Celery
-from kombu.exceptions import OperationalError
-from redis import RedisError
 
 from directsem_worker.store import Store
 from directsem_worker.work import Queue
 
 TASK = "directsem.take_turn"
-logger = logging.getLogger(__name__)
 
 
 def queue_name(queue: Queue) -> str:
@@ -25,7 +20,7 @@ def worker_name(queue: Queue) -> str:
     return f"directsem-{queue}-worker@{quote(socket.gethostname())}"
 
 
-def celery_app(url: str, client_name: str) -> Celery:
+def celery_app(url: str, queue: Queue) -> Celery:
     if url.startswith("unix://"):
         url = url.replace("unix://", "redis+socket://", 1).replace("?db=", "?virtual_host=")
     app = Celery("directsem", set_as_current=False)
@@ -35,15 +30,13 @@ def celery_app(url: str, client_name: str) -> Celery:
         broker_write_url=url,
         accept_content=["json"],
         task_ignore_result=True,
-        task_publish_retry=False,
         # Kombu otherwise checks no certificate for a rediss:// broker.
         broker_use_ssl={"ssl_cert_reqs": "required"} if url.startswith("rediss://") else False,
         broker_channel_error_retry=True,
         broker_transport_options={
             # Leases do this job, and without it a message costs two fewer writes to disk.
             "ack_emulation": False,
-            "client_name": client_name,
-            "max_retries": 0,
+            "client_name": worker_name(queue),
             "socket_timeout": 10,
             "socket_connect_timeout": 2,
             "health_check_interval": 5,
@@ -56,22 +49,8 @@ def celery_app(url: str, client_name: str) -> Celery:
         worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
-        worker_lost_wait=0.1,
-        worker_proc_alive_timeout=60,
     )
     return app
-
-
-@cache
-def _sender(url: str) -> Celery:
-    return celery_app(url, "directsem-sender")
-
-
-def wake(store: Store, queue: Queue) -> None:
-    try:
-        _sender(store.url).send_task(TASK, queue=queue_name(queue), ignore_result=True, declare=[])
-    except (OperationalError, RedisError):
-        logger.warning("A wake-up could not be sent. The reconciler will send another.")
 
 
 def connected_names(store: Store) -> set[str]:

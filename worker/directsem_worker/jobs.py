@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 from directsem.errors import DirectSEMError
 from directsem.plan import Plan
-from directsem_worker import broker
+from directsem_worker.chunks import StoredChunks
 from directsem_worker.store import Once, Record, Store, new_id
-from directsem_worker.work import StoredChunks, Work, queue_for
+from directsem_worker.work import Work, queue_for
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ENDED = (b"succeeded", b"failed", b"cancelled")
@@ -62,14 +62,13 @@ def submit(
     once: Once | None,
 ) -> str:
     """Store the job and give its id. `table` names a stored table, or comes from `tables.stage`."""
-    queue = queue_for(plan)
-    _, (id, *needs_wake_up) = store.apply(
+    _, (id,) = store.apply(
         "submit",
         about.model_dump_json().encode(),
         work.model_dump_json().encode(),
         request,
         id=new_id(),
-        queue=queue,
+        queue=queue_for(plan),
         slices=work.slices,
         draw_bytes=int(plan.stored_bytes),
         webhook=about.webhook is not None,
@@ -78,8 +77,6 @@ def submit(
         **table,
         **store.allowance(owner),
     )
-    if any(needs_wake_up):
-        broker.wake(store, queue)
     return str(id.decode())
 
 

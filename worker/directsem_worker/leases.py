@@ -13,7 +13,8 @@ from typing import Any
 
 import redis
 
-from directsem_worker import broker
+from directsem.plan import Chunk
+from directsem_worker.chunks import Batch, batches
 from directsem_worker.store import OUTAGES, Store, key
 from directsem_worker.work import Queue
 
@@ -41,14 +42,18 @@ class Lease:
         verdict, values = store.apply("claim", queue=queue, id=only, known=known, token=token, lease=lease)
         if verdict == "idle":
             return None
-        job_id, step, needs_wake_up, table, *stored = values
-        if needs_wake_up:
-            broker.wake(store, queue)
+        job_id, step, table, *stored = values
         return cls(store, job_id.decode(), int(step), token, table.decode(), stored)
 
     def _apply(self, operation: str, *blobs: bytes, **arguments: Any) -> bool:
         verdict, _ = self.store.apply(
-            operation, *blobs, id=self.job_id, step=self.step, token=self.token, **arguments
+            operation,
+            *blobs,
+            id=self.job_id,
+            step=self.step,
+            token=self.token,
+            lease=1000 * self.store.settings.lease_seconds,
+            **arguments,
         )
         return verdict == "ok"
 
@@ -66,19 +71,26 @@ class Lease:
             if done.wait(RENEW_SECONDS):
                 return
             with suppress(redis.RedisError):
-                self.lost = not self._apply("renew", lease=1000 * self.store.settings.lease_seconds)
+                self.lost = not self._apply("renew")
         # Nothing can interrupt compiled code, so the only way to free the core is to end the process.
         if not done.wait(GRACE_SECONDS):
             logger.info("job=%s is no longer wanted here; this process ends and is replaced", self.job_id)
             os._exit(0)
 
-    def commit(self, outcome: str, chunks: Mapping[int, bytes], report: bytes = b"", done: int = 0) -> bool:
-        """Store the step's work if the lease still holds. Waits out an outage, to keep what was computed."""
+    def commit(self, outcome: str, chunks: Mapping[int, Chunk], report: bytes = b"", done: int = 0) -> bool:
+        """Store the step's work, if the lease still holds."""
+        *early, last = batches(chunks)
+        return all(self._store_with("renew", batch) for batch in early) and self._store_with(
+            "commit", last, report, outcome=outcome, done=done
+        )
+
+    def _store_with(self, operation: str, batch: Batch, *blobs: bytes, **arguments: Any) -> bool:
+        """Waits out an outage, to keep what was computed."""
         while True:
-            pipeline = self.store.redis.pipeline() if chunks else None
-            for index, chunk in chunks.items():
-                pipeline.hsetnx(key("chunks", self.job_id), index, chunk)  # type: ignore[union-attr]
+            pieces = (
+                self.store.redis.pipeline().hset(key("chunks", self.job_id), mapping=batch) if batch else None
+            )
             try:
-                return self._apply("commit", report, after=pipeline, outcome=outcome, done=done)
+                return self._apply(operation, *blobs, after=pieces, **arguments)
             except OUTAGES:
                 time.sleep(RENEW_SECONDS)

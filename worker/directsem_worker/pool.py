@@ -1,15 +1,28 @@
-"""A Celery worker for one queue."""
+"""The worker for one queue: several processes, each a Celery worker that runs one task at a time.
+
+Celery's prefork pool is not used. After its children had been killed repeatedly, it stopped taking
+messages for good.
+"""
 
 import gc
 import logging
+import multiprocessing
 import os
 import resource
+import signal
 import socket
 import sys
+import time
+import warnings
+from contextlib import suppress
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
 from celery import signals
+from celery.exceptions import SecurityWarning
+from celery.platforms import set_pdeathsig
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
 from threadpoolctl import threadpool_limits
@@ -20,6 +33,7 @@ from directsem_worker.turns import Runner
 from directsem_worker.work import Queue
 
 LONG_JOB_NICENESS = 10
+RESTART_SECONDS = 0.2
 logger = logging.getLogger(__name__)
 
 
@@ -27,45 +41,69 @@ class PromptConsumer(Consumer):  # type: ignore[misc]
     """Tries Redis again every second. Celery's own pauses grow to 30 s, and no setting changes them."""
 
     def ensure_connected(self, conn: Any) -> Any:
-        logger.info("Connecting to Redis.")
         conn.ensure_connection(interval_start=1, interval_step=0, interval_max=1, callback=maybe_shutdown)
         self.first_connection_attempt = False
         return conn
 
 
-def run_worker(store: Store, queue: Queue) -> None:
-    app = broker.celery_app(store.url, broker.worker_name(queue))
-    runner = Runner(store, queue)
+def _confine(queue: Queue, memory_bytes: int) -> None:
+    set_pdeathsig("SIGKILL")
+    # The number of threads changes the last bits of a result.
+    threadpool_limits(1)
+    if queue == "long":
+        os.nice(LONG_JOB_NICENESS)
+    if sys.platform == "linux":
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+        # If memory runs out all the same, the kernel should end this process and not Redis.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _consume(store: Store, queue: Queue) -> None:
+    _confine(queue, store.settings.max_worker_bytes)
+    runner, app = Runner(store, queue), broker.celery_app(store.url, queue)
 
     def take_turn() -> None:
         runner.take_turn()
 
-    def prepare_process(**_: Any) -> None:
-        # The number of threads changes the last bits of a result.
-        threadpool_limits(1)
-        if queue == "long":
-            os.nice(LONG_JOB_NICENESS)
-        if sys.platform == "linux":
-            limit = store.settings.max_worker_bytes
-            resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
-            # If memory runs out all the same, the kernel should end this process and not Redis.
-            Path("/proc/self/oom_score_adj").write_text("1000")
-
     app.task(name=broker.TASK)(take_turn)
-    signals.worker_process_init.connect(prepare_process)
     # With a receiver here, Celery leaves logging as it is.
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    gc.freeze()
-    worker = app.Worker(
+    # Each process would repeat Celery's warning against root, and its farewell on standard output.
+    warnings.simplefilter("ignore", SecurityWarning)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    app.Worker(
         hostname=f"{queue}-{os.getpid()}@{socket.gethostname()}",
         queues=[broker.queue_name(queue)],
+        pool="solo",
+        concurrency=1,
         consumer_cls=PromptConsumer,
-        concurrency=store.settings.short_workers if queue == "short" else store.settings.workers,
         without_mingle=True,
         without_gossip=True,
         without_heartbeat=True,
         redirect_stdouts=False,
         quiet=True,
-    )
-    worker.start()
-    raise SystemExit(worker.exitcode)
+    ).start()
+
+
+def run_worker(store: Store, queue: Queue) -> None:
+    """Keep the processes running until SIGINT or SIGTERM, and then let each finish its turn."""
+    count = store.settings.short_workers if queue == "short" else store.settings.workers
+    processes: list[BaseProcess] = []
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Forked processes then share the imported modules' memory, and never pause to collect it.
+    gc.freeze()
+    with suppress(KeyboardInterrupt):
+        while True:
+            while len(processes) < count:
+                process = multiprocessing.get_context("fork").Process(target=_consume, args=(store, queue))
+                process.start()
+                processes.append(process)
+            wait([process.sentinel for process in processes])
+            time.sleep(RESTART_SECONDS)
+            for ended in [process for process in processes if not process.is_alive()]:
+                logger.warning("Process %s ended with status %s, and is replaced.", ended.pid, ended.exitcode)
+                processes.remove(ended)
+    for running in multiprocessing.active_children():
+        running.terminate()
+    for running in processes:
+        running.join()

@@ -2,7 +2,6 @@
 
 import logging
 
-from directsem_worker import broker
 from directsem_worker.jobs import Failure
 from directsem_worker.store import Store
 
@@ -17,14 +16,8 @@ def reconcile(store: Store) -> None:
         detail=f"The worker died {settings.max_tries} times at the same step of this job (the limit "
         "max_tries). It may have run out of memory. Use fewer variables, rows or draws, or submit it again.",
     )
-    _, (lapsed, wake_short, wake_long) = store.apply(
-        "reconcile", failure.model_dump_json().encode(), max_tries=settings.max_tries
-    )
+    _, (lapsed,) = store.apply("reconcile", failure.model_dump_json().encode(), max_tries=settings.max_tries)
     for id, tries in lapsed:
         logger.warning("job=%s lost its worker on try %d of %d", id.decode(), tries, settings.max_tries)
-    if wake_short:
-        broker.wake(store, "short")
-    if wake_long:
-        broker.wake(store, "long")
     if settings.retention_days:
         store.apply("expire", age=settings.retention_days * 86_400_000)

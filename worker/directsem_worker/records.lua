@@ -171,9 +171,16 @@ local function withdraw(job)
   end
 end
 
--- While work is ready, one wake-up should be waiting in Celery's list, which has the queue's name.
-local function needs_wake_up(queue)
-  return call('EXISTS', key('turns', queue)) == 1 and call('LLEN', 'directsem-' .. queue) == 0 and 1 or 0
+-- While work is ready, one wake-up waits in Celery's list for the queue. It is a task message in Celery's
+-- protocol 2, in Kombu's envelope. Sending it from here saves a small fit a second write to disk.
+local function wake(queue)
+  local list = 'directsem-' .. queue
+  if call('EXISTS', key('turns', queue)) == 0 or call('LLEN', list) > 0 then return end
+  local id = string.format('%s-%.0f', list, turn)
+  call('LPUSH', list, cjson.encode({
+    body = '[[], {}, {}]', ['content-type'] = 'application/json', ['content-encoding'] = 'utf-8',
+    headers = {lang = 'py', task = 'directsem.take_turn', id = id},
+    properties = {correlation_id = id, delivery_tag = id, delivery_info = {exchange = '', routing_key = list}}}))
 end
 
 local function announce(job) call('PUBLISH', key('changes'), job.id) end
@@ -213,7 +220,8 @@ function operations.submit()
   call('HINCRBY', key('open'), args.owner, 1)
   call('HINCRBY', key('counts'), 'accepted', 1)
   if args.slices == 0 then offer_step(job, 0) else offer(job) end
-  return {'ok', job.id, needs_wake_up(job.queue)}
+  wake(job.queue)
+  return {'ok', job.id}
 end
 
 function operations.cancel()
@@ -268,23 +276,32 @@ function operations.claim()
   if job.status == 'queued' then
     call('HSET', job.key, 'status', 'running', 'started', now)
   end
-  return {'ok', id, step, needs_wake_up(job.queue), job.table,
-    unpack(args.known == id and {} or call('HMGET', job.key, 'format', 'work', 'request'))}
+  wake(job.queue)
+  return {'ok', id, step, job.table, unpack(args.known == id and {} or call('HMGET', job.key, 'format', 'work', 'request'))}
+end
+
+function operations.wake()
+  wake(args.queue)
+  return {'ok'}
+end
+
+-- Pieces of chunks may come just before a renewal or a commit, in the same transaction.
+local function lost()
+  local job = job_fields(args.id)
+  if not is_open(job) and job.status ~= 'succeeded' then call('UNLINK', key('chunks', job.id)) end
+  return {'lost'}
 end
 
 function operations.renew()
-  if not holds_lease() then return {'lost'} end
+  if not holds_lease() then return lost() end
   extend_lease(args.id, args.step)
   return {'ok'}
 end
 
--- The step's chunks were written just before, in the same transaction. ARGV[3] is a result or an error.
+-- ARGV[3] is a result or an error.
 function operations.commit()
+  if not holds_lease() then return lost() end
   local job = job_fields(args.id)
-  if not holds_lease() then
-    if not is_open(job) and job.status ~= 'succeeded' then call('UNLINK', key('chunks', job.id)) end
-    return {'lost'}
-  end
   call('HDEL', key('claims', job.id), args.step)
   call('ZREM', key('leases'), job.id .. ':' .. args.step)
   if args.outcome == 'failed' then close(job, 'failed', 'error', ARGV[3])
@@ -311,7 +328,9 @@ function operations.reconcile()
       table.insert(lapsed, {id, tries})
     end
   end
-  return {'ok', lapsed, needs_wake_up('short'), needs_wake_up('long')}
+  wake('short')
+  wake('long')
+  return {'ok', lapsed}
 end
 
 function operations.expire()

@@ -1,26 +1,30 @@
 """Immutable columns in Redis, in pieces, so that no command is large and a job fetches only what it uses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from directsem.data.columns import Column, Columns
+from directsem.data.columns import Column
+from directsem.errors import DirectSEMError
 from directsem_worker.store import FORMAT, Store, key, new_id, require_format
 
 PIECE_ROWS = 2**18
 BATCH_BYTES = 2**21
 STAGING_SECONDS = 3600
-MISSING_BYTE = -128
+COMPACT_ROWS = 500
+MOST_DECIMALS = 6
+
+Piece = bytes | memoryview
 
 
 class Manifest(BaseModel):
     format: int = FORMAT
     rows: int
-    types: dict[str, str]
-    """Each column's NumPy type, in order. In `i1` the lowest value means missing."""
+    types: dict[str, tuple[str, int]]
+    """Each column's NumPy type and decimal places, in order. An integer type's lowest value means missing."""
 
 
 class Labels(BaseModel):
@@ -29,51 +33,76 @@ class Labels(BaseModel):
     value_labels: list[tuple[float, str]] = []
 
 
-def _compact(values: NDArray[np.float64]) -> NDArray[Any]:
-    """Most survey answers fit in a byte. Anything else is stored exactly as it is."""
-    with np.errstate(invalid="ignore"):
-        small = values.astype("i1")
-    exact = (small == values) & (small != MISSING_BYTE)
-    if not exact.all():
+@np.errstate(over="ignore")
+def _compact(values: NDArray[np.float64]) -> tuple[NDArray[Any], int]:
+    """Answers have few digits, so a long column is stored as small integers if that changes no value."""
+    sample = values[:: max(1, len(values) // COMPACT_ROWS)]
+    for decimals in range(MOST_DECIMALS + 1 if len(values) >= COMPACT_ROWS else 0):
+        scale = 10.0**decimals
+        if not np.array_equal(np.rint(sample * scale) / scale, sample, equal_nan=True):
+            continue
+        scaled = np.rint(values * scale if decimals else values)
         missing = np.isnan(values)
-        if not (exact | missing).all():
-            return np.ascontiguousarray(values, "<f8")
-        small[missing] = MISSING_BYTE
-    return small
+        if not (((scaled / scale if decimals else scaled) == values) | missing).all():
+            continue
+        largest = max(np.fmax.reduce(scaled, initial=0), -np.fmin.reduce(scaled, initial=0))
+        for integer in ("i1", "<i2", "<i4"):
+            if largest <= np.iinfo(integer).max:
+                scaled[missing] = np.iinfo(integer).min
+                return scaled.astype(integer), decimals
+        break
+    return np.ascontiguousarray(values, "<f8"), 0
 
 
-def stage(store: Store, owner: str, columns: Columns) -> dict[str, Any]:
-    """Write a table that expires unless a record takes hold of it. Gives the arguments for doing so."""
-    pieces: dict[str, bytes | memoryview] = {}
-    types = {}
-    rows = 0
-    for position, (name, column) in enumerate(columns.items()):
-        values = _compact(column.values)
-        rows, types[name] = len(values), values.dtype.str
+def _expand(stored: NDArray[Any], decimals: int) -> NDArray[np.float64]:
+    values: NDArray[np.float64] = np.divide(stored, 10.0**decimals, dtype=np.float64)
+    if stored.dtype.kind == "i":
+        values[stored == np.iinfo(stored.dtype).min] = np.nan
+    return values
+
+
+def _pieces(columns: Iterable[tuple[str, Column]]) -> Iterator[tuple[str, Piece]]:
+    types, rows = {}, 0
+    for position, (name, column) in enumerate(columns):
+        values, decimals = _compact(column.values)
+        rows, types[name] = len(values), (values.dtype.str, decimals)
         for start in range(0, rows, PIECE_ROWS):
-            pieces[f"{position}:{start}"] = values[start : start + PIECE_ROWS].data.cast("B")
+            yield f"{position}:{start}", values[start : start + PIECE_ROWS].data.cast("B")
         if column.levels is not None or column.label is not None or column.value_labels:
             labels = Labels(
                 levels=column.levels, label=column.label, value_labels=list(column.value_labels.items())
             )
-            pieces[f"{position}:labels"] = labels.model_dump_json().encode()
+            yield f"{position}:labels", labels.model_dump_json().encode()
     # Written last, so that its presence shows that the table is whole.
-    pieces["manifest"] = Manifest(rows=rows, types=types).model_dump_json().encode()
+    yield "manifest", Manifest(rows=rows, types=types).model_dump_json().encode()
 
-    size = sum(len(field) + len(piece) for field, piece in pieces.items())
-    if size > BATCH_BYTES:
-        store.apply("room", bytes=size, **store.allowance(owner))
-    id = new_id()
-    batch: dict[str, bytes | memoryview] = {}
-    pipeline, batch_size = store.redis.pipeline(), 0
-    for field, piece in pieces.items():
-        if batch_size > BATCH_BYTES:
-            pipeline.hset(key("table", id), mapping=batch).expire(key("table", id), STAGING_SECONDS).execute()
-            batch, batch_size = {}, 0
+
+def stage(store: Store, owner: str, columns: Iterable[tuple[str, Column]]) -> dict[str, Any]:
+    """Write a table that expires unless a record takes hold of it.
+
+    Gives the arguments of `Store.apply` for doing so. The last pieces go in that operation's transaction.
+    """
+    id, size, sent = new_id(), 0, 0
+    batch: dict[str, Piece] = {}
+
+    def pipeline() -> Any:
+        return (
+            store.redis.pipeline()
+            .hset(key("table", id), mapping=batch)
+            .expire(key("table", id), STAGING_SECONDS)
+        )
+
+    for field, piece in _pieces(columns):
+        if size - sent > BATCH_BYTES:
+            try:
+                store.apply("room", after=pipeline(), bytes=size, **store.allowance(owner))
+            except DirectSEMError:
+                store.redis.unlink(key("table", id))
+                raise
+            batch, sent = {}, size
         batch[field] = piece
-        batch_size += len(piece)
-    pipeline.hset(key("table", id), mapping=batch).expire(key("table", id), STAGING_SECONDS)
-    return {"table": id, "table_bytes": size, "after": pipeline}
+        size += len(field) + len(piece)
+    return {"table": id, "table_bytes": size, "after": pipeline()}
 
 
 def manifest(store: Store, id: str) -> Manifest:
@@ -101,14 +130,12 @@ def load(store: Store, id: str, names: Sequence[str] | None = None) -> dict[str,
             labels, pieces = next(parts), [next(parts) for _ in starts]
             if None in pieces:
                 raise store.refusal("table_gone")
-            columns[name] = _column(np.frombuffer(b"".join(pieces), layout.types[name]), labels)
+            dtype, decimals = layout.types[name]
+            columns[name] = _labelled(_expand(np.frombuffer(b"".join(pieces), dtype), decimals), labels)
     return columns
 
 
-def _column(stored: NDArray[Any], labels: bytes | None) -> Column:
-    values = stored.astype(np.float64)
-    if stored.itemsize == 1:
-        values[stored == MISSING_BYTE] = np.nan
+def _labelled(values: NDArray[np.float64], labels: bytes | None) -> Column:
     if labels is None:
         return Column(values)
     given = Labels.model_validate_json(labels)

@@ -2,18 +2,19 @@
 
 import logging
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
 import redis
 
 from directsem.errors import DirectSEMError
 from directsem.plan import Plan
-from directsem_worker import broker
+from directsem_worker.chunks import StoredChunks
 from directsem_worker.jobs import Failure
 from directsem_worker.leases import Lease
 from directsem_worker.logs import log_fault
 from directsem_worker.store import OUTAGES, Store, require_format
-from directsem_worker.work import RELEASE, Queue, StoredChunks, Work, pack, unpack
+from directsem_worker.work import RELEASE, Queue, Work
 
 TURN_SECONDS = 1.0
 LONGEST_TURN_SECONDS = 10.0
@@ -43,12 +44,16 @@ class Runner:
     def __init__(self, store: Store, queue: Queue) -> None:
         self._store, self._queue = store, queue
         self._job: LoadedJob | None = None
+        self._writer = ThreadPoolExecutor(1)
+        self._storing: Future[bool] | None = None
 
     def take_turn(self) -> None:
         try:
             self._run_steps()
         except redis.RedisError as error:
             logger.warning("Redis failed (%s). The reconciler will requeue the step.", type(error).__name__)
+        # If it is still under way, its job has ended, and its fate must not touch the next job.
+        self._storing = None
 
     def _run_steps(self) -> None:
         began = time.monotonic()
@@ -58,11 +63,20 @@ class Runner:
             # The first step pays for the set-up, so a turn is long enough to be worth that.
             ends = ends or began + min(TURN_SECONDS + 4 * (time.monotonic() - began), LONGEST_TURN_SECONDS)
             if time.monotonic() > ends:
-                # The commit may have made the last step ready.
-                broker.wake(self._store, self._queue)
+                self._await_storing()
+                self._store.apply("wake", queue=self._queue)
                 return
-            lease = self._claim(only=lease.job_id)
+            job_id = lease.job_id
+            if not (lease := self._claim(only=job_id)):
+                # Storing the last slice makes the last step ready.
+                self._await_storing()
+                lease = self._claim(only=job_id)
         self._job = None
+
+    def _await_storing(self) -> None:
+        storing, self._storing = self._storing, None
+        if storing:
+            storing.result()
 
     def _claim(self, only: str | None) -> Lease | None:
         return Lease.claim(self._store, self._queue, known=self._job.id if self._job else None, only=only)
@@ -97,13 +111,17 @@ class Runner:
         for index in work.chunks_of(lease.step) if lease.step < work.slices or not work.stride else ():
             if lease.lost:
                 return False
-            chunks[index] = pack(job.plan.run_chunk(index))
+            chunks[index] = job.plan.run_chunk(index)
         if lease.step < work.slices:
-            return lease.commit("computed", chunks, done=sum(work.chunk_sizes[index] for index in chunks))
+            # One slice is stored while the next is computed.
+            self._await_storing()
+            done = sum(work.chunk_sizes[index] for index in chunks)
+            self._storing = self._writer.submit(lease.commit, "computed", chunks, done=done)
+            return True
         result = job.plan.finish(
             StoredChunks(self._store, job.id, len(work.chunk_sizes))
             if work.stride
-            else [unpack(chunk) for chunk in chunks.values()]
+            else [chunk.copy() for chunk in chunks.values()]
         )
         if lease.commit("succeeded", chunks, result.model_dump_json().encode()):
             logger.info("job=%s succeeded", job.id)

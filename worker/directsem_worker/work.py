@@ -1,28 +1,23 @@
-"""What a worker needs to run a job: its plan, how that is sliced, and the chunks stored so far."""
+"""What a worker needs to run a job: its plan, and how that is sliced."""
 
 import math
-import struct
-from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter
 
 from directsem import planning
-from directsem.errors import DirectSEMError
 from directsem.limits import Limits
-from directsem.plan import Chunk, Plan
+from directsem.plan import Plan
 from directsem.request import Request
 from directsem_worker import tables
-from directsem_worker.store import Store, key
+from directsem_worker.store import Store
 
 Queue = Literal["short", "long"]
 
 RELEASE = version("directsem")
 SHORT_SECONDS = 0.25
 SLICE_SECONDS = 0.1
-_SHAPE = struct.Struct("<QQ")
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="kind")])
 
 
@@ -38,7 +33,7 @@ class Work(BaseModel):
     @classmethod
     def of(cls, plan: Plan, columns: list[str] | None, limits: Limits) -> Self:
         count = len(plan.chunk_sizes)
-        slices = max(1, plan.seconds / SLICE_SECONDS, plan.stored_bytes / tables.BATCH_BYTES)
+        slices = max(1, plan.seconds / SLICE_SECONDS)
         stride = max(1, round(count / slices)) if count and queue_for(plan) == "long" else 0
         return cls(
             release=RELEASE, limits=limits, columns=columns, chunk_sizes=list(plan.chunk_sizes), stride=stride
@@ -59,30 +54,3 @@ class Work(BaseModel):
 
 def queue_for(plan: Plan) -> Queue:
     return "short" if plan.seconds <= SHORT_SECONDS else "long"
-
-
-def pack(chunk: Chunk) -> bytes:
-    """The shape as two little-endian 64-bit integers, then the rows as little-endian doubles."""
-    return b"".join((_SHAPE.pack(*chunk.shape), np.ascontiguousarray(chunk, "<f8").ravel().data))
-
-
-def unpack(stored: bytes) -> Chunk:
-    return np.frombuffer(stored, "<f8", offset=_SHAPE.size).reshape(_SHAPE.unpack_from(stored)).copy()
-
-
-class StoredChunks(Sequence[Chunk]):
-    """A job's chunks, each fetched when it is asked for."""
-
-    def __init__(self, store: Store, job_id: str, count: int) -> None:
-        self._store, self._job_id, self._indices = store, job_id, range(count)
-
-    def __len__(self) -> int:
-        return len(self._indices)
-
-    def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return [self[position] for position in self._indices[index]]
-        stored = self._store.redis.hget(key("chunks", self._job_id), self._indices[index])
-        if stored is None:
-            raise DirectSEMError("not_found", "This job's draws are no longer stored.")
-        return unpack(stored)

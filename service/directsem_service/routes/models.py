@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, Request
 
 import directsem
 from directsem.limits import Limits
+from directsem.model.spec import ModelSpec
 from directsem.results.schema import ModelCheck
 from directsem_service import spec
 from directsem_service.bodies import CheckBody
@@ -17,9 +18,13 @@ router = APIRouter(prefix="/v1/models", tags=["Models"], dependencies=[Depends(a
 BYTES_PER_CHARACTER = 12
 
 
-def _check(text: bytes, limits: Limits) -> ModelCheck:
+def model_in(text: bytes, limits: Limits) -> str | ModelSpec:
     limits.enforce("max_model_characters", len(text) // BYTES_PER_CHARACTER, "The least length of this model")
-    return directsem.check(validated(CheckBody, json_object(text, "The body")).model, limits=limits)
+    return validated(CheckBody, json_object(text, "The body")).model
+
+
+def _check(text: bytes, limits: Limits) -> ModelCheck:
+    return directsem.check(model_in(text, limits), limits=limits)
 
 
 @router.post("/check", openapi_extra=spec.CHECK_BODY)
