@@ -40,6 +40,19 @@ Read = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print the whole result as JSON.")]
 
 
+def _report_file(path: Path | None) -> Path | None:
+    # Otherwise a forgotten file name would have the report replace the model or the data.
+    if path and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
+        raise typer.BadParameter(f"{path} exists and is not named as HTML, so it is left alone.")
+    return path
+
+
+Report = Annotated[
+    Path | None,
+    Option(metavar="FILE", dir_okay=False, callback=_report_file, help="Also write a report as HTML."),
+]
+
+
 class Queue(StrEnum):
     SHORT = "short"
     LONG = "long"
@@ -124,13 +137,21 @@ def worker(
             sys.exit(f"No {queue}-job worker on this machine is connected to Redis.")
 
 
-def _run_locally(fields: dict[str, Any], data_file: Path | None, read: str | None, as_json: bool) -> None:
+def _run_locally(
+    fields: dict[str, Any], data_file: Path | None, read: str | None, as_json: bool, report: Path | None
+) -> None:
     from directsem.results.summary import summary
 
     from directsem_service import local
 
-    result = local.run(local.plan_for(fields, data_file, local.option_object(read, "--read"), _settings()))
+    reading = local.option_object(read, "--read")
+    planned = local.plan_for(fields, data_file, reading, _settings())
+    result = local.run(planned.plan)
     typer.echo(result.model_dump_json() if as_json else summary(result))
+    if report:
+        from directsem_service.report.sources import local_report
+
+        report.write_text(local_report(planned, result, data_file, reading), "utf-8")
 
 
 @app.command()
@@ -160,6 +181,7 @@ def fit(
     ] = None,
     read: Read = None,
     as_json: AsJson = False,
+    report: Report = None,
 ) -> None:
     """Fit a model to a data file, with no server."""
     from directsem_service import local
@@ -170,7 +192,8 @@ def fit(
         **{"missing": missing, "ordinal": ordinal, "level": level, "seed": seed},
         **{"weights": weights, "cluster": cluster, "strata": strata, "group": group},
     }
-    _run_locally(local.merged(local.option_object(options, "--options"), flags), data_file, read, as_json)
+    fields = local.merged(local.option_object(options, "--options"), flags)
+    _run_locally(fields, data_file, read, as_json, report)
 
 
 @app.command()
@@ -179,11 +202,12 @@ def run(
     data_file: Annotated[Path | None, Argument(exists=True, dir_okay=False)] = None,
     read: Read = None,
     as_json: AsJson = False,
+    report: Report = None,
 ) -> None:
     """Run a fit, comparison or study from its JSON request, with no server."""
     from directsem_service.parsing import json_object
 
-    _run_locally(json_object(request_file.read_bytes(), str(request_file)), data_file, read, as_json)
+    _run_locally(json_object(request_file.read_bytes(), str(request_file)), data_file, read, as_json, report)
 
 
 @app.command()

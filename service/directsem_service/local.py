@@ -1,5 +1,7 @@
 """Running a request in this process, for the command line."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,21 @@ from directsem import planning
 from directsem.errors import DirectSEMError
 from directsem.plan import Plan
 from directsem.results.schema import Result
-from directsem_service.bodies import StudyJob, job_body
+from directsem_service.bodies import SERVICE_FIELDS, StudyJob, job_body
 from directsem_service.importing import ImportOptions, read_data, read_file
 from directsem_service.parsing import json_object, validated
 from directsem_service.settings import Settings
 
 PROGRESS_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
+    request: dict[str, Any]
+    """As the service would store it."""
+    notes: Sequence[str] = ()
+    """What was skipped or assumed in reading the data."""
 
 
 def model_in(path: Path) -> str | dict[str, Any]:
@@ -49,7 +60,7 @@ def merged(options: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
 
 def plan_for(
     fields: dict[str, Any], data_file: Path | None, reading: dict[str, Any], settings: Settings
-) -> Plan:
+) -> Planned:
     """Plan a body of `POST /v1/jobs`. `data_file` stands for its `data`."""
     for name in ("dataset_id", "webhook", "population_job_id"):
         if fields.get(name) is not None:
@@ -59,17 +70,19 @@ def plan_for(
             "invalid_request", "This request makes or holds its own data. Leave out DATA_FILE."
         )
     body = job_body(fields | {"data": data_file} if data_file else fields)
+    request = body.model_dump(mode="json", exclude=SERVICE_FIELDS, exclude_unset=True)
     if isinstance(body, StudyJob) or body.data is None:
         if reading:
             raise DirectSEMError("invalid_request", "--read has no data to apply to. Leave it out.")
-        return planning.plan(body, None, settings.limits)
+        return Planned(planning.plan(body, None, settings.limits), request)
     options = validated(ImportOptions, reading)
     limits = settings.import_limits
     data = read_file(data_file, options, limits) if data_file else read_data(body.data, options, limits)
     for note in data.notes:
         Console(stderr=True).out(f"Note: {note}", highlight=False)
     names = planning.needed_columns(body, list(data.columns), settings.limits)
-    return planning.plan(body, {name: data.columns[name] for name in names}, settings.limits)
+    columns = {name: data.columns[name] for name in names}
+    return Planned(planning.plan(body, columns, settings.limits), request, data.notes)
 
 
 def run(plan: Plan) -> Result:

@@ -1,0 +1,1 @@
+"""Reports and path diagrams. The web page shows the same tables and figures."""

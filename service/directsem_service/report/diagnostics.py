@@ -1,0 +1,211 @@
+"""Tables that judge a fit and describe its data."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from directsem.results.schema import ConfidenceSet, Equation, FitResult, Matrix, Test
+from directsem_service.report import wording
+from directsem_service.report.blocks import Block, Footnotes, Items, Paragraph, Table
+from directsem_service.report.wording import ABSENT, in_group, number, p_value, rounded, share
+
+MATRIX_COLUMNS = 12
+MOST_CELLS = 2000
+"""Of a set of correlation matrices. Sixty items fit."""
+
+
+def overall_fit(fits: Mapping[str, FitResult]) -> Table:
+    footnotes, rows = Footnotes(), []
+    for name, result in fits.items():
+        fit, test = result.fit, result.fit.chi_square
+        ends = ABSENT if fit.rmsea is None else f"[{share(fit.rmsea_lower)}, {share(fit.rmsea_upper)}]"
+        tested = [rounded(test.statistic), number(test.df, 0), p_value(test.p)]
+        indices = [share(fit.rmsea), ends, share(fit.cfi), share(fit.tli), share(fit.srmr)]
+        rows.append([footnotes.marked(name, fit.note or test.note), *tested, *indices])
+    whole = all(result.fit.scope == "model" for result in fits.values())
+    methods = dict.fromkeys(r.fit.method for r in fits.values() if r.fit.chi_square.statistic is not None)
+    return Table(
+        "Fit of the model" if whole else "Fit of the measurement part",
+        ["Estimator", "χ²", "df", "p", "RMSEA", "90% CI", "CFI", "TLI", "SRMR"],
+        rows,
+        [
+            *(f"χ² is {method}." for method in methods),
+            *["With product terms only the measurement part can be tested."] * (not whole),
+            *footnotes(),
+        ],
+    )
+
+
+def further_tests(result: FitResult) -> Table:
+    tests = {
+        "Fit, by the Bollen-Stine bootstrap": result.fit.bollen_stine,
+        "Fit, without the adjustment": result.fit.unadjusted,
+        "All product terms are zero": result.fit.products,
+        "The constrained parameters are equal across groups": result.groups and result.groups.equality,
+    }
+    footnotes = Footnotes()
+    rows = [
+        [footnotes.marked(name, test.note), wording.statistic(test), p_value(test.p)]
+        for name, test in tests.items()
+        if isinstance(test, Test)
+    ]
+    return Table("Further tests", ["Hypothesis", "Statistic", "p"], rows, footnotes())
+
+
+def explained(result: FitResult) -> Table:
+    items = {item for factor in result.factors for item in factor.indicators}
+    rows = [[in_group(r.name, r.group), share(r.value)] for r in result.r2 if r.name not in items]
+    return Table("Explained variance", ["Outcome", "R²"], rows)
+
+
+def suggestions(result: FitResult) -> Table:
+    footnotes = Footnotes()
+    rows = [
+        [
+            footnotes.marked(
+                f"{s.lhs} {s.op} {s.rhs}",
+                f"The data cannot tell this from {', '.join(s.equivalent)}." if s.equivalent else None,
+            ),
+            *(rounded(s.statistic), p_value(s.p), number(s.change)),
+        ]
+        for s in result.suggestions
+    ]
+    note = "Score tests, which are exploratory: add a term only if theory supports it."
+    columns = ["Addition", "χ²(1)", "p", "Expected value"]
+    return Table("Omitted terms that would explain misfit", columns, rows, [note, *footnotes()])
+
+
+def _equation(e: Equation) -> str:
+    return in_group(f"{e.dependent} on {', '.join(e.predictors)}", e.group)
+
+
+def overidentification(result: FitResult) -> Table:
+    footnotes, rows, ridge = Footnotes(), [], result.estimator == "ridge"
+    for e in result.equations:
+        sargan, robust = e.sargan, e.robust_overidentification
+        name = footnotes.marked(_equation(e), sargan.note or robust.note)
+        tests = [rounded(sargan.statistic), number(sargan.df, 0), p_value(sargan.p), p_value(sargan.p_holm)]
+        penalty = [f"{e.ridge.penalty:g}" if e.ridge else ABSENT] * ridge
+        rows.append(
+            [name, ", ".join(e.instruments), *tests, p_value(robust.p), p_value(robust.p_holm), *penalty]
+        )
+    return Table(
+        "Instruments and overidentification tests",
+        ["Equation", "Instruments", "χ²", "df", "p", "Holm p", "p", "Holm p", *["λ"] * ridge],
+        rows,
+        [
+            "Each factor is replaced by its scaling indicator. A small p speaks against an equation's instruments.",
+            *["λ is the ridge penalty."] * ridge,
+            *footnotes(),
+        ],
+        [("", 2), ("Sargan", 4), ("Robust", 2), *[("", 1)] * ridge],
+        worded=2,
+    )
+
+
+def _confidence_set(found: ConfidenceSet | None) -> str:
+    if found is None or found.shape in (None, "empty"):
+        return "empty" if found and found.shape else ABSENT
+    return " or ".join(
+        (f"({wording.MINUS}∞" if low is None else f"[{number(low)}")
+        + (", ∞)" if high is None else f", {number(high)}]")
+        for low, high in found.intervals or [(None, None)]
+    )
+
+
+def first_stages(result: FitResult) -> Table:
+    footnotes, rows = Footnotes(), []
+    for e in result.equations:
+        sets = {found.predictor: found for found in e.anderson_rubin}
+        for stage in e.first_stage:
+            found = sets.get(stage.predictor)
+            name = in_group(f"{stage.predictor} → {e.dependent}", e.group)
+            strength = [
+                share(stage.r2),
+                share(stage.partial_r2),
+                rounded(stage.f),
+                f"{stage.df1}, {stage.df2}",
+            ]
+            remark = stage.note or (found.note if found else None)
+            rows.append([footnotes.marked(name, remark), *strength, _confidence_set(found)])
+    note = (
+        "F is Sanderson and Windmeijer's conditional statistic, and the partial R² is Shea's. An Anderson-Rubin "
+        "set for the slope stays valid when instruments are weak."
+    )
+    level = wording.percent(result.options["level"])
+    columns = ["Predictor", "R²", "Partial R²", "F", "df", f"{level} Anderson-Rubin set"]
+    return Table("Strength of the instruments", columns, rows, [note, *footnotes()])
+
+
+def suspects(result: FitResult) -> Table:
+    rows = [
+        [
+            *(_equation(e), s.instrument, "; ".join(f"{x.lhs} {x.op} {x.rhs}" for x in s.explanations)),
+            *(rounded(s.statistic), p_value(s.p)),
+        ]
+        for e in result.equations
+        for s in e.suspects
+    ]
+    columns = ["Equation", "Instrument", "Would be explained by", "Fall in χ²", "p"]
+    return Table("Suspect instruments", columns, rows, worded=3)
+
+
+def reliability(result: FitResult) -> Table:
+    footnotes, proxies = Footnotes(), any(factor.quality is not None for factor in result.factors)
+    rows = [
+        [
+            *(
+                footnotes.marked(in_group(f.name, f.group), f.note),
+                f.scaling_indicator,
+                str(len(f.indicators)),
+            ),
+            *map(share, [f.omega, f.alpha, f.ave, *[f.quality] * proxies]),
+        ]
+        for f in result.factors
+    ]
+    notes = ["AVE is the average variance extracted."]
+    notes += ["Quality is the correlation of the factor with its proxy."] * proxies
+    columns = ["Factor", "Scaled by", "Items", "Omega", "Alpha", "AVE", *["Quality"] * proxies]
+    return Table("Reliability", columns, rows, [*notes, *footnotes()], worded=2)
+
+
+def triangles(title: str, matrices: Sequence[Matrix], note: str = "") -> Iterator[Block]:
+    """The part below the diagonal, in panels that fit a page."""
+    if sum(len(m.names) * (len(m.names) - 1) // 2 for m in matrices) > MOST_CELLS:
+        yield Paragraph(f"{title}: too many to print. The result in JSON holds them.")
+        return
+    for matrix in matrices:
+        size = len(matrix.names)
+        for start in range(0, size - 1, MATRIX_COLUMNS):
+            columns = range(start, min(start + MATRIX_COLUMNS, size - 1))
+            rows = [
+                [
+                    f"{i + 1}. {matrix.names[i]}",
+                    *(share(matrix.values[i][j], 2) if j < i else "" for j in columns),
+                ]
+                for i in range(start, size)
+            ]
+            heading = in_group(title, matrix.group) + ", continued" * (start > 0)
+            yield Table(heading, ["", *(str(j + 1) for j in columns)], rows, [note] * bool(note))
+
+
+def data_summary(result: FitResult, reading_notes: Sequence[str]) -> Iterator[Block]:
+    rows = result.rows
+    if rows.method != "moments":
+        counts = {"Received": rows.received}
+        counts |= {f"Left out: {reason.replace('_', ' ')}": count for reason, count in rows.dropped.items()}
+        counts |= {"Analysed": rows.used}
+        counts |= {f"Group {name}": n for name, n in result.groups.n.items()} if result.groups else {}
+        yield Table("Rows", ["", "Count"], [[name, f"{count:,}"] for name, count in counts.items()])
+    yield Items([*reading_notes, *rows.notes])
+    described = [
+        [
+            *(in_group(d.name, d.group), f"{d.n:,}", f"{rows.missing_cells.get(d.name, 0):,}"),
+            *(number(value, 2) for value in (d.mean, d.sd, d.min, d.max)),
+            *(rounded(d.skewness), rounded(d.kurtosis)),
+        ]
+        for d in result.descriptives
+    ]
+    columns = ["Variable", "n", "Missing", "M", "SD", "Min", "Max", "Skewness", "Kurtosis"]
+    note = "Missing cells are counted over all rows that pass the filters. Kurtosis is excess kurtosis."
+    yield Table("Descriptive statistics", columns, described, [note])
+    ordinal = "Those of ordinal items are polychoric or polyserial." * bool(result.options["ordinal"])
+    yield from triangles("Correlations", result.correlations, ordinal)

@@ -1,0 +1,157 @@
+"""Puts a result's tables and figures in order, as a file or as a part of the web page."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from directsem.results.schema import CompareResult, FitResult, Result, StudyResult
+from directsem_service.report import diagnostics, estimates, figures, policy, studies, wording
+from directsem_service.report.blocks import Block, Code, Figure, Items, Paragraph, Section
+from directsem_service.report.draws import Distribution
+from directsem_service.report.methods import Methods
+
+_TEMPLATES = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TITLES = {
+    "fit": "Structural equation model",
+    "compare": "Comparison of estimators",
+    "simulate": "Simulation study",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """A result, and how it came about."""
+
+    result: Result
+    request: dict[str, Any]
+    """As it was submitted, without the data."""
+    origin: str = ""
+    """Names the data, as in "the file survey.csv"."""
+    notes: Sequence[str] = ()
+    """What was skipped or assumed in reading them."""
+    distributions: Sequence[Distribution] = ()
+
+
+def _fit(fit: FitResult, run: Run) -> Iterator[Section]:
+    paths: list[Block] = [
+        estimates.parameter_table("Structural model", fit, "~", ":="),
+        diagnostics.explained(fit),
+        estimates.effects(fit),
+        estimates.parameter_table("Loadings", fit, "=~"),
+        estimates.parameter_table("Covariances and variances", fit, "~~"),
+        estimates.parameter_table("Intercepts and means", fit, "~1"),
+    ]
+    yield Section("Estimates", paths)
+    yield Section("Interactions", [*estimates.probes(fit)])
+    if fit.groups:
+        yield Section("Groups", [estimates.difference_table("groups", fit.groups.differences, fit, True)])
+    overall = diagnostics.overall_fit({fit.estimator: fit})
+    residuals = diagnostics.triangles("Residual correlations", fit.fit.residuals, "Observed minus implied.")
+    yield Section("Fit", [overall, diagnostics.further_tests(fit), diagnostics.suggestions(fit), *residuals])
+    checks: list[Block] = [
+        diagnostics.overidentification(fit),
+        diagnostics.suspects(fit),
+        diagnostics.first_stages(fit),
+        diagnostics.reliability(fit),
+        *diagnostics.triangles("Factor correlations", fit.factor_correlations),
+        *diagnostics.triangles("Heterotrait-monotrait ratios", fit.htmt),
+        figures.cross_validation(fit),
+        *figures.bootstrap(fit, run.distributions),
+    ]
+    yield Section("Diagnostics", checks)
+    yield Section("Data", [*diagnostics.data_summary(fit, run.notes)])
+
+
+def _comparison(result: CompareResult, run: Run) -> Iterator[Section]:
+    first = result.fits[result.estimators[0]]
+    differences = [d for p in result.parameters if p.op in ("~", ":=", "=~") for d in p.differences]
+    differences.sort(key=lambda d: d.op == "=~")
+    between = estimates.difference_table("estimators", differences, first, companion=False)
+    yield Section("Comparison", [*figures.comparison(result), estimates.side_by_side(result), between])
+    each: list[Block] = [
+        estimates.parameter_table(f"Structural model: {name}", fit, "~", ":=")
+        for name, fit in result.fits.items()
+    ]
+    for name, fit in result.fits.items():
+        curves = figures.cross_validation(fit)
+        each.append(Figure(f"{curves.title}: {name}", curves.panels, curves.note))
+    yield Section("Estimates", each)
+    yield Section("Fit", [diagnostics.overall_fit(result.fits)])
+    yield Section("Data", [*diagnostics.data_summary(first, run.notes)])
+
+
+def _study(result: StudyResult) -> Iterator[Section]:
+    yield Section("Performance", [*studies.curves(result), *studies.performance("Paths", result, "~", ":=")])
+    yield Section("Loadings", [*studies.performance("Loadings", result, "=~")])
+    yield Section("Other parameters", [*studies.performance("Variances and intercepts", result, "~~", "~1")])
+
+
+def _repetition(run: Run) -> Section:
+    result = run.result
+    models = [Code("Population", result.population)] if isinstance(result, StudyResult) else []
+    versions = wording.series(f"{name} {version}" for name, version in result.versions.items())
+    own_data = isinstance(result, StudyResult) or run.request.get("moments")
+    command = "directsem run request.json" + " DATA_FILE" * (not own_data)
+    advice = (
+        f"The run used {versions}, and seed {result.options['seed']}."
+        + f" Its data were {run.origin}, which this report does not hold." * (not own_data)
+        + " To repeat it, save the request as request.json and give the command."
+    )
+    request = json.dumps(run.request, indent=2, ensure_ascii=False)
+    blocks = [*models, Code("Model", result.model), Code("Request", request), Code("Command", command)]
+    return Section("Repeating the run", [Paragraph(advice), *blocks])
+
+
+def _sections(run: Run) -> Iterator[Section]:
+    result = run.result
+    warnings = Items([notice.message for notice in result.warnings], "warnings")
+    yield Section("Warnings", [warnings if result.warnings else Items(["The run raised none."], "clear")])
+    if isinstance(result, StudyResult):
+        yield Section("Sample size", [studies.sample_sizes(result)])
+    yield Section("Diagram", [*figures.diagrams(result)])
+    if isinstance(result, StudyResult):
+        yield from _study(result)
+    else:
+        yield from _fit(result, run) if isinstance(result, FitResult) else _comparison(result, run)
+    methods = Methods(result)
+    yield Section("Methods", [Paragraph(text) for text in methods.paragraphs])
+    yield Section("References", [Items([work.entry() for work in sorted(methods.cited)], "references")])
+    yield _repetition(run)
+
+
+def _facts(result: Result) -> dict[str, str]:
+    if isinstance(result, StudyResult):
+        return {
+            "Estimators": ", ".join(result.estimators),
+            "Sample sizes": "; ".join(f"{n:,}" for n in result.n),
+            "Replications": f"{result.replications:,}",
+        }
+    if isinstance(result, FitResult):
+        name = wording.ESTIMATOR_NAMES[result.estimator]
+        fit, facts = result, {"Estimator": name[0].upper() + name[1:]}
+    else:
+        fit, facts = result.fits[result.estimators[0]], {"Estimators": ", ".join(result.estimators)}
+    draws = f", {fit.bootstrap.draws:,} draws" if fit.bootstrap else ""
+    return facts | {"N": f"{result.n:,}", "Standard errors": fit.options["se"].capitalize() + draws}
+
+
+def render(run: Run, fragment: bool = False) -> str:
+    """One self-contained file, or with `fragment` only its article."""
+    return _TEMPLATES.get_template("article.html" if fragment else "report.html").render(
+        title=_TITLES[run.result.kind],
+        facts=_facts(run.result),
+        sections=[section for section in _sections(run) if section.blocks],
+        style=Markup(policy.STYLE),
+        policy=policy.IN_FILE,
+    )

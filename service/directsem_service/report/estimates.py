@@ -1,0 +1,165 @@
+"""Tables of estimates, each with its error, test and interval."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from directsem.results.schema import (
+    CompareResult,
+    Difference,
+    Estimate,
+    FitResult,
+    Parameter,
+    Probe,
+    StandardizedEstimate,
+)
+from directsem_service.report import figures, wording
+from directsem_service.report.blocks import Block, Footnotes, Paragraph, Table
+from directsem_service.report.wording import ABSENT, interval, number, p_value, rounded, share
+
+Named = tuple[str, Estimate]
+COMPANION_NOTE = (
+    "The estimate and SE at the left are the textbook estimator's. The test and the interval belong to the "
+    "debiased companion estimate beside them, so the interval need not be centred on the estimate at the left."
+)
+_KINDS = {
+    "~": "Paths",
+    ":=": "Defined parameters",
+    "=~": "Loadings",
+    "~~": "Covariances and variances",
+    "~1": "Intercepts and means",
+}
+
+
+def _cells(row: Estimate, debiased: bool, standardized: bool, crossing: bool) -> list[str]:
+    fixed = isinstance(row, Parameter) and not row.free and row.op != ":="
+    cells = [number(row.est), "fixed" if fixed else number(row.se)]
+    cells += [rounded(row.std, 3) if isinstance(row, StandardizedEstimate) else ""] * standardized
+    rest = [share(row.sign_crossing) if isinstance(row, Parameter) else ""] * crossing
+    rest += [number(row.est_debiased), number(row.se_debiased)] * debiased
+    rest += [rounded(row.z), p_value(row.p), interval(row.ci_lower, row.ci_upper)]
+    return cells + ([""] * len(rest) if fixed else rest)
+
+
+def estimate_table(
+    title: str, parts: Mapping[str, Sequence[Named]], fit: FitResult, *notes: str, companion: bool = True
+) -> Table:
+    """`parts` are by heading. A lone part's heading is not shown."""
+    parts = {heading: part for heading, part in parts.items() if part}
+    every = [row for part in parts.values() for _, row in part]
+    tested = fit.options["se"] != "none"
+    debiased = companion and tested and fit.options.get("intervals") == "debiased"
+    standardized = any(isinstance(row, StandardizedEstimate) for row in every)
+    crossing = (
+        fit.estimator == "ridge" and bool(fit.bootstrap) and any(isinstance(r, Parameter) for r in every)
+    )
+    df = fit.design.df if fit.design else None
+    columns = [
+        "Estimate",
+        "SE",
+        *["Std."] * standardized,
+        *["Cross"] * crossing,
+        *["Estimate", "SE"] * debiased,
+    ]
+    columns += ["z" if df is None else f"t({df})", "p", f"{wording.percent(fit.options['level'])} CI"]
+    kept = [i for i, name in enumerate(columns) if tested or name in ("Estimate", "Std.")]
+    footnotes, rows = Footnotes(), list[Sequence[str] | str]()
+    for heading, part in parts.items():
+        rows += [heading] * (len(parts) > 1)
+        for name, row in part:
+            cells = _cells(row, debiased, standardized, crossing)
+            rows.append([footnotes.marked(name, row.note), *(cells[i] for i in kept)])
+    explained = [
+        *["Std. is the fully standardised estimate."] * standardized,
+        *["Cross is the share of bootstrap draws on the other side of zero."] * crossing,
+        *[COMPANION_NOTE] * debiased,
+    ]
+    spanners = [("", 1), ("Textbook fit", len(columns) - 5), ("Debiased companion fit", 5)] * debiased
+    return Table(title, ["", *(columns[i] for i in kept)], rows, [*notes, *explained, *footnotes()], spanners)
+
+
+def _named(p: Parameter) -> Named:
+    label = f" [{p.label}]" if p.label and p.op != ":=" else ""
+    return wording.in_group(wording.parameter(p) + label, p.group), p
+
+
+def parameter_table(title: str, fit: FitResult, *ops: str) -> Table:
+    # Zeros that are fixed, such as the factors' means, say nothing.
+    shown = [p for p in fit.parameters if p.free or p.est or p.op == ":="]
+    shown.sort(key=lambda p: p.op == "~~" and p.lhs == p.rhs)
+    notes = ["For a variable that has a cause in the model, these are of its error."] * (ops == ("~~",))
+    return estimate_table(
+        title, {_KINDS[op]: [_named(p) for p in shown if p.op == op] for op in ops}, fit, *notes
+    )
+
+
+def effects(fit: FitResult) -> Table:
+    mediated = {(e.source, e.target, e.group) for e in fit.effects if e.kind == "indirect"}
+    parts = {
+        kind.capitalize(): [
+            (wording.in_group(f"{e.source} → {e.target}", e.group), e)
+            for e in fit.effects
+            if e.kind == kind and (e.source, e.target, e.group) in mediated
+        ]
+        for kind in ("direct", "indirect", "total")
+    }
+    return estimate_table("Direct, indirect and total effects", parts, fit)
+
+
+def _regions(probe: Probe) -> str:
+    def stretch(lower: float | None, upper: float | None) -> str:
+        if lower is None:
+            return "at any value" if upper is None else f"below {number(upper)}"
+        return f"above {number(lower)}" if upper is None else f"from {number(lower)} to {number(upper)}"
+
+    found = [
+        f"{'significantly ' * (r.slope != 'not significant')}{r.slope} for {probe.moderator} "
+        + stretch(r.lower, r.upper)
+        for r in probe.regions
+    ]
+    x = probe.slope_curve.x
+    beyond = any(not x[0] <= bound <= x[-1] for bound in probe.johnson_neyman)
+    caution = f" Bounds outside {number(x[0], 2)} to {number(x[-1], 2)} are extrapolations." * beyond
+    return f"The slope is {'; '.join(found)}.{caution}" if found else ""
+
+
+def probes(fit: FitResult) -> Iterator[Block]:
+    for index, probe in enumerate(fit.probes):
+        parts: dict[str, Sequence[Named]] = {
+            "Slope at": [(figures.moderator_values(slope.at), slope) for slope in probe.simple_slopes],
+            "Turning point": [(probe.focal, probe.turning_point)] if probe.turning_point else [],
+        }
+        title = f"Slope of {probe.outcome} on {probe.focal}, from the term {probe.term}"
+        centred = f"The product is centred at {figures.moderator_values(probe.center)}."
+        yield estimate_table(wording.in_group(title, probe.group), parts, fit, centred, _regions(probe))
+        if index < figures.MOST_PANELS:
+            yield figures.probe_figure(probe, fit)
+    yield Paragraph(figures.only_first(figures.MOST_PANELS, len(fit.probes), "products"))
+
+
+def _by_pair(differences: Sequence[Difference]) -> dict[str, list[Named]]:
+    parts: dict[str, list[Named]] = {}
+    for d in differences:
+        name = wording.in_group(wording.parameter(d), d.group)
+        parts.setdefault(f"{d.second} minus {d.first}", []).append((name, d))
+    return parts
+
+
+def difference_table(what: str, differences: Sequence[Difference], fit: FitResult, companion: bool) -> Table:
+    parts = _by_pair(differences)
+    title = f"Differences between {what}" + (f": {next(iter(parts))}" if len(parts) == 1 else "")
+    note = "Differences are of unstandardised estimates. The p-values are not adjusted for their number."
+    return estimate_table(title, parts, fit, note, companion=companion)
+
+
+def side_by_side(result: CompareResult) -> Table:
+    rows = list[Sequence[str] | str]()
+    for op, heading in _KINDS.items():
+        part = [p for p in result.parameters if p.op == op and p.differences]
+        rows += [heading] * bool(part)
+        for p in part:
+            cells = [
+                number(e.est) + (f" ({number(e.se)})" if e.se is not None else "") if e else ABSENT
+                for e in map(p.estimates.get, result.estimators)
+            ]
+            rows.append([wording.in_group(wording.parameter(p), p.group), *cells])
+    note = "Unstandardised estimates, with any standard errors in brackets."
+    return Table("Estimates by estimator", ["", *result.estimators], rows, [note])

@@ -1,0 +1,162 @@
+"""The plots of a fit and of a comparison."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from markupsafe import Markup
+
+from directsem.errors import DirectSEMError
+from directsem.results.schema import CompareResult, Curve, FitResult, Probe, Result, RidgeChoice
+from directsem_service.report import svg, wording
+from directsem_service.report.blocks import Block, Figure, Paragraph
+from directsem_service.report.charts import SMALL, WIDE, Chart
+from directsem_service.report.diagram import result_diagram
+from directsem_service.report.draws import MOST_PARAMETERS, Distribution
+
+MOST_DIAGRAMS = 4
+MOST_PANELS = 12
+MOST_COMPARED = 24
+
+
+def only_first(shown: int, total: int, what: str) -> str:
+    return f" Only the first {shown} of {total} {what} are drawn." if total > shown else ""
+
+
+def diagrams(result: Result) -> Iterator[Block]:
+    fit = next(iter(result.fits.values())) if isinstance(result, CompareResult) else result
+    groups = list[str | None](fit.groups.n) if isinstance(fit, FitResult) and fit.groups else [None]
+    try:
+        for group in groups[:MOST_DIAGRAMS]:
+            yield Figure(wording.in_group("Path diagram", group), [result_diagram(result, group=group)])
+        yield Paragraph(only_first(MOST_DIAGRAMS, len(groups), "groups"))
+    except DirectSEMError as error:
+        yield Paragraph(error.detail)
+
+
+def moderator_values(at: dict[str, float]) -> str:
+    return ", ".join(f"{name} = {wording.number(value, 2)}" for name, value in at.items())
+
+
+def _curves(title: str, x_label: str, y_label: str, curves: Sequence[Curve], *also: float) -> Chart:
+    ys = [y for curve in curves for y in (*curve.y, *curve.lower, *curve.upper)]
+    chart = Chart(title, x_label, y_label, curves[0].x, [*ys, *also])
+    for index, curve in enumerate(curves):
+        chart.band(curve.x, curve.lower, curve.upper, index)
+    for index, curve in enumerate(curves):
+        chart.line(curve.x, curve.y, index)
+        if curve.at:
+            chart.key(moderator_values(curve.at), index)
+    return chart
+
+
+def probe_figure(probe: Probe, fit: FitResult) -> Figure:
+    title = "Expected outcome" if probe.focal == probe.moderator else "Simple slopes"
+    outcome = _curves(title, probe.focal, probe.outcome, probe.outcome_curves)
+    slope = _curves(
+        "Johnson-Neyman regions", probe.moderator, f"Slope of {probe.focal}", [probe.slope_curve], 0
+    )
+    slope.horizontal(0)
+    for region in probe.regions:
+        if region.slope != "not significant":
+            slope.shade(region.lower, region.upper)
+    for bound in probe.johnson_neyman:
+        slope.vertical(bound)
+    note = probe.note or (
+        f"Bands are pointwise {wording.percent(fit.options['level'])} Wald intervals. Where the background is "
+        "shaded, the slope differs significantly from zero."
+    )
+    if fit.options.get("intervals") == "debiased" and not probe.note:
+        note += " Bands and regions are the debiased companion fit's, so a line need not lie mid-band."
+    title = wording.in_group(f"The effect of {probe.term} on {probe.outcome}", probe.group)
+    return Figure(title, [outcome.finished(), slope.finished()], note)
+
+
+def _cross_validation(title: str, ridge: RidgeChoice) -> Markup:
+    chart = Chart(
+        title, f"Penalty λ (chosen: {ridge.penalty:g})", "Squared error", ridge.grid, ridge.cv_curve, SMALL
+    )
+    chart.line(ridge.grid, ridge.cv_curve)
+    chart.vertical(ridge.penalty)
+    return chart.finished()
+
+
+def cross_validation(fit: FitResult) -> Figure:
+    """Structural equations come first."""
+    outcomes = {p.lhs for p in fit.parameters if p.op == "~"}
+    outcomes |= {factor.scaling_indicator for factor in fit.factors}
+    curves = [
+        (wording.in_group(f"{e.dependent} on {', '.join(e.predictors)}", e.group), e.ridge)
+        for e in sorted(fit.equations, key=lambda e: e.dependent not in outcomes)
+        if e.ridge and len(e.ridge.cv_curve) > 1
+    ]
+    return Figure(
+        "Cross-validation of the ridge penalty",
+        [_cross_validation(*curve) for curve in curves[:MOST_PANELS]],
+        "Mean squared error of prediction in held-out rows. The dashed line marks the chosen penalty."
+        + only_first(MOST_PANELS, len(curves), "equations"),
+    )
+
+
+def _histogram(distribution: Distribution, debiased: bool) -> Iterator[Markup]:
+    p, draws = distribution.parameter, distribution.draws[np.isfinite(distribution.draws)]
+    if len(draws) < 2:
+        return
+    # Instrumental estimates have heavy tails, and a few far draws would squeeze the rest into one bar.
+    low, high = np.quantile(draws, [0.005, 0.995]).tolist()
+    if high - low <= 1e-9 * abs(high):
+        return
+    counts, edges = np.histogram(draws, min(40, int(len(draws) ** 0.5) + 1), (low, high))
+    center = p.est_debiased if debiased else p.est
+    title = wording.in_group(wording.parameter(p), p.group)
+    xs, label = [low, high, center, p.ci_lower, p.ci_upper], "Debiased estimate" if debiased else "Estimate"
+    chart = Chart(title, label, None, xs, [0, counts.max()], SMALL)
+    chart.bars(edges.tolist(), counts.tolist())
+    chart.vertical(center, dashed=False)
+    chart.vertical(p.ci_lower)
+    chart.vertical(p.ci_upper)
+    yield chart.finished()
+
+
+def bootstrap(fit: FitResult, distributions: Sequence[Distribution]) -> Iterator[Figure]:
+    if not (distributions and fit.bootstrap):
+        return
+    debiased, count = fit.options.get("intervals") == "debiased", len(distributions[0].draws)
+    yield Figure(
+        "Bootstrap distributions",
+        [panel for distribution in distributions for panel in _histogram(distribution, debiased)],
+        f"The central 99% of {'the first ' * (count < fit.bootstrap.draws)}{count:,} draws"
+        f"{' of the debiased companion fit' * debiased}. The solid line is the estimate, and the dashed lines "
+        f"end its {wording.percent(fit.options['level'])} interval."
+        + f" At most {MOST_PARAMETERS} parameters are drawn."
+        * (len(distributions) == MOST_PARAMETERS),
+    )
+
+
+def comparison(result: CompareResult) -> Iterator[Figure]:
+    for what, ops in (("Paths", ("~", ":=")), ("Loadings", ("=~",))):
+        rows = [p for p in result.parameters if p.op in ops and p.differences]
+        shown, count = rows[:MOST_COMPARED], len(result.estimators)
+        if not shown:
+            continue
+        names = [wording.shortened(wording.in_group(wording.parameter(p), p.group), 36) for p in shown]
+        xs = [x for p in shown for e in p.estimates.values() for x in (e.est, e.ci_lower, e.ci_upper)]
+        left = max(svg.width(name, 11) for name in names) + 14
+        size = complex(WIDE.real + left, 70 + len(shown) * (8 * count + 12))
+        chart = Chart(what, "Unstandardised estimate", None, [0, *xs], [-0.4, len(shown) - 0.6], size, left)
+        chart.vertical(0)
+        for y, (name, p) in enumerate(reversed([*zip(names, shown, strict=True)])):
+            chart.name_row(y, name)
+            for index, e in enumerate(p.estimates.values()):
+                own = y - (index - (count - 1) / 2) / (count + 1.5)
+                chart.whisker(e.ci_lower, e.ci_upper, own, index)
+                chart.dots([e.est], [own], index)
+        for index, name in enumerate(result.estimators):
+            chart.key(name, index, marker=True)
+        note = f"Lines are {wording.percent(result.options['level'])} intervals."
+        if debiased := [n for n, fit in result.fits.items() if fit.options.get("intervals") == "debiased"]:
+            note += (
+                f" Those of {wording.series(debiased)} are the debiased companion fit's, so they need not "
+            )
+            note += "be centred on the estimate, or even hold it."
+        note += only_first(MOST_COMPARED, len(rows), "parameters")
+        yield Figure(f"{what} by estimator", [chart.finished()], note)

@@ -1,0 +1,241 @@
+"""The methods text. Every sentence follows from the result, which holds the options that really ran."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from directsem.model.compile import compile_model
+from directsem.results.schema import CompareResult, FitResult, Result, StudyResult
+from directsem_service.report import references as works
+from directsem_service.report.diagram import ACCEPTED
+from directsem_service.report.wording import counted, percent, series
+
+Options = Mapping[str, Any]
+_INTERVALS = {
+    "percentile": "percentile",
+    "bca": "bias-corrected and accelerated",
+    "basic": "basic",
+    "normal": "normal-approximation",
+}
+_MISSING = {
+    "listwise": "Incomplete rows were deleted listwise",
+    "two_stage": "Missing cells were handled in two stages, by fitting the model to EM estimates of the moments",
+    "available": "Every row with at least one item for each factor was kept, with its own error variances",
+    "auto": "Missing cells were handled in two stages (EM) where the model and the sample size allowed it, "
+    "and otherwise listwise",
+}
+
+
+class Methods:
+    """`paragraphs` is the text, and `cited` the works that it names."""
+
+    def __init__(self, result: Result) -> None:
+        self.cited: set[works.Work] = set()
+        self._products = bool(compile_model(result.model, ACCEPTED).products)
+        self._level = percent(result.options["level"])
+        parts: list[list[str]]
+        if isinstance(result, StudyResult):
+            parts = [[*self._study(result)]]
+            for options in result.options["estimators"]:
+                parts.append([f"{options['name']}:", *self._estimator(options), *self._errors(options, None)])
+        elif isinstance(result, CompareResult):
+            first = result.fits[result.estimators[0]]
+            same = " and the same draws" * bool(first.bootstrap)
+            parts = [[f"The estimators {series(result.estimators)} were applied to the same rows{same}."]]
+            parts[0] += self._data(first)
+            parts += [[f"{name}:", *self._fit(fit)] for name, fit in result.fits.items()]
+        else:
+            parts = [[*self._data(result), *self._fit(result), *self._judging(result)]]
+        parts[-1].append(f"All computations used DirectSEM {result.versions['directsem']}.")
+        self.paragraphs = [" ".join(part) for part in parts]
+
+    def _cite(self, work: works.Work) -> str:
+        self.cited.add(work)
+        return f"({work.citation()})"
+
+    def _missing(self, method: str) -> str:
+        return _MISSING[method] + (f" {self._cite(works.SAVALEI)}." if method == "two_stage" else ".")
+
+    def _data(self, fit: FitResult) -> Iterator[str]:
+        rows, options = fit.rows, fit.options
+        if rows.method == "moments":
+            yield f"The analysis used the summary statistics of {counted(fit.n, 'case')}."
+            return
+        received = f" of the {rows.received:,} received" * (rows.used < rows.received)
+        yield f"The analysis used {counted(rows.used, 'row')}{received}."
+        if any(rows.missing_cells.values()):
+            yield self._missing(rows.method)
+            yield from [f"This assumes the following. {rows.assumption}"] if rows.assumption else []
+        yield from self._ordinal(options)
+        design = [f"sampling weights ({options['weights']})"] if options["weights"] else []
+        if fit.design and options["cluster"]:
+            design.append(f"{fit.design.clusters:,} clusters ({options['cluster']})")
+        if fit.design and options["strata"]:
+            design.append(f"{fit.design.strata:,} strata ({options['strata']})")
+        if design:
+            yield f"The survey design had {series(design)}."
+        if fit.design and fit.design.df is not None and options["se"] != "none":
+            yield f"Tests and intervals used {fit.design.df:,} design degrees of freedom."
+        if fit.groups:
+            equal = f", with {series(options['group_equal'])} held equal" if options["group_equal"] else ""
+            yield f"The model was fitted in {len(fit.groups.n)} groups of {options['group']}{equal}."
+
+    def _ordinal(self, options: Options) -> Iterator[str]:
+        if ordinal := options["ordinal"]:
+            yield f"Ordinal items ({', '.join(ordinal)}) entered by polychoric and polyserial correlations."
+
+    def _ridge(self, ridge: Options) -> str:
+        if "penalty" in ridge:
+            return f"The penalty was fixed at {ridge['penalty']:g}."
+        grid, folds = ridge["grid"], ridge["folds"]
+        how = f"{folds}-fold" if folds else "leave-one-out (above 200 rows, 10-fold)"
+        return (
+            f"Each equation's penalty was chosen from {len(grid)} values between {grid[0]:g} and {grid[-1]:g} "
+            f"by {how} cross-validation."
+        )
+
+    def _two_stage(self, options: Options) -> Iterator[str]:
+        instrumented = f"with model-implied instruments {self._cite(works.BOLLEN_1996)}"
+        if options["estimator"] == "ridge":
+            yield f"The model was estimated by two-stage ridge least squares {self._cite(works.JUNG)} {instrumented}."
+            yield self._ridge(options["ridge"])
+        else:
+            yield f"The model was estimated by two-stage least squares {instrumented}."
+        if options["instruments"] == "overid1":
+            yield "Each equation kept one more instrument than it has predictors, chosen for first-stage strength."
+        elif options["instruments"] != "all":
+            yield f"For the equations of {series(options['instruments'])}, the analyst gave the instruments."
+        if self._products:
+            yield (
+                "In product terms, factors were replaced by their centred scaling indicators, with products "
+                f"of other indicators as instruments {self._cite(works.BOLLEN_1995)}."
+            )
+        how = "iteratively reweighted" if options["variances"] == "iterated" else "two-step weighted"
+        yield f"Variances and covariances were then fitted by {how} least squares."
+
+    def _corrected(self, options: Options) -> Iterator[str]:
+        if options["estimator"] == "croon":
+            yield (
+                f"The model was estimated by Croon's method {self._cite(works.CROON)}: each factor's items were "
+                "analysed as a block, and the moments of their unit-weighted sums were corrected for measurement error."
+            )
+        else:
+            yield (
+                "The model was estimated by Dijkstra's non-iterative method of moments, which corrects the moments "
+                f"of weighted sums of items for measurement error as consistent PLS does {self._cite(works.DIJKSTRA)}."
+            )
+        if self._products:
+            yield "Variables were centred in product terms, and any squares or cubes assume normal measurement error."
+        if options["normal_factors"]:
+            yield "The exogenous factors were assumed to be normal."
+        if small := options.get("small_sample"):
+            penalty = f", and a ridge penalty of {small['penalty']:g}" * bool(small["penalty"])
+            yield f"A small-sample correction {self._cite(works.FULLER)} was applied, with alpha = {small['alpha']:g}{penalty}."
+
+    def _estimator(self, options: Options) -> Iterator[str]:
+        return self._two_stage(options) if "instruments" in options else self._corrected(options)
+
+    def _bootstrap(self, options: Options, fit: FitResult | None) -> Iterator[str]:
+        settings = options["bootstrap"]
+        source = f"{settings['draws']:,} bootstrap draws {self._cite(works.EFRON)}"
+        if fit and fit.design and fit.design.strata is not None:
+            units = "clusters" if options["cluster"] else "rows"
+            source += f", by rescaled resampling of {units} within any strata {self._cite(works.RAO_WU)}"
+        yield f"Standard errors and {self._level} {_INTERVALS[settings['interval']]} intervals came from {source}."
+        if fit and (draws := fit.bootstrap):
+            yield (
+                f"Of the draws (seed {options['seed']}), {draws.draws - draws.used:,} failed and were left out, "
+                f"and {draws.improper:,} with an improper value were kept."
+            )
+        if "grid" in options.get("ridge", ()):
+            yield "Penalties were held at their chosen values in the draws."
+        yield "The p-values are from Wald tests with the bootstrap standard error."
+
+    def _errors(self, options: Options, fit: FitResult | None) -> Iterator[str]:
+        se, two_stage = options["se"], "instruments" in options
+        if se == "none":
+            yield "No standard errors were computed."
+            return
+        if se == "bootstrap":
+            yield from self._bootstrap(options, fit)
+        else:
+            if se == "replicate":
+                weights = options["replicate_weights"]
+                method = weights["method"] + (
+                    f", rho = {weights['rho']:g}" if weights["rho"] is not None else ""
+                )
+                source = f"{len(weights['columns'])} replicate weights (method {method})"
+            elif se == "jackknife":
+                source = "the jackknife"
+            elif fit and fit.design:
+                source = "design-based linearisation"
+            elif fit and fit.rows.method == "moments":
+                source = "normal theory"
+            elif se == "standard" and two_stage:
+                source = "the conventional asymptotic formulas"
+            else:
+                source = "a sandwich estimator" + " that includes the measurement step" * (not two_stage)
+            yield f"Standard errors, Wald tests and {self._level} intervals came from {source}."
+        if options.get("intervals") == "debiased":
+            yield (
+                f"Estimates and their standard errors are those of the textbook estimator. Because {_bias(options)} "
+                "bias that estimator, test statistics, p-values and intervals are those of a debiased companion fit, "
+                f"which {'has no penalty and ' * (options['estimator'] == 'ridge')}replaces an equation's "
+                "instruments by a few sums of them where they are many for the sample size."
+            )
+
+    def _fit(self, fit: FitResult) -> Iterator[str]:
+        yield from self._estimator(fit.options)
+        yield from self._errors(fit.options, fit)
+        if fit.fit.chi_square.statistic is not None:
+            part = "model" if fit.fit.scope == "model" else "measurement part"
+            yield f"The fit of the {part} was tested with {fit.fit.method} {self._cite(works.BROWNE)}."
+
+    def _judging(self, fit: FitResult) -> Iterator[str]:
+        if fit.fit.bollen_stine and fit.fit.bollen_stine.p is not None:
+            draws = fit.options["bollen_stine"]["draws"]
+            yield f"Fit was also tested by a bootstrap of {draws:,} draws {self._cite(works.BOLLEN_STINE)}."
+        if any(e.sargan.statistic is not None for e in fit.equations):
+            yield f"Overidentified equations were tested one by one {self._cite(works.SARGAN)}."
+        if any(stage.f is not None for e in fit.equations for stage in e.first_stage):
+            yield f"Instrument strength was judged by conditional F statistics {self._cite(works.SANDERSON)}."
+        if any(probe.regions for probe in fit.probes):
+            yield f"Products were probed by simple slopes and regions of significance {self._cite(works.JOHNSON_NEYMAN)}."
+
+    def _study(self, study: StudyResult) -> Iterator[str]:
+        options, sizes = study.options, series(f"{n:,}" for n in study.n)
+        yield (
+            f"From the population model, {study.replications:,} samples were drawn at "
+            f"{'each of ' * (len(study.n) > 1)}N = {sizes} (seed {options['seed']})."
+        )
+        if (shape := options["distribution"]) and (shape["skewness"] or shape["kurtosis"]):
+            kurtosis = (
+                "the kurtosis of a gamma distribution"
+                if shape["kurtosis"] is None
+                else f"excess kurtosis {shape['kurtosis']:g}"
+            )
+            yield f"Every independent source of variation had skewness {shape['skewness']:g} and {kurtosis}."
+        else:
+            yield "Every independent source of variation was normal."
+        if likert := options["likert"]:
+            yield f"Items were cut into {likert['categories'] or len(likert['thresholds']) + 1} categories."
+        yield from self._ordinal(options)
+        if gaps := options["missing_cells"]:
+            how = (
+                f"more often where {gaps['depends_on']} was high"
+                if gaps["depends_on"]
+                else "completely at random"
+            )
+            yield f"Of the items' cells, {percent(gaps['rate'])} were removed, {how}."
+            yield self._missing(options["missing"])
+        if options["standardized"]:
+            yield "Results are for standardised estimates."
+        if target := options["target"]:
+            yield (
+                f"The sample size for {percent(target['power'])} power for {target['parameter']} was read from a "
+                "probit curve in the square root of N, fitted to the simulated power."
+            )
+        yield f"Performance is reported with Monte Carlo errors {self._cite(works.MORRIS)}."
+
+
+def _bias(options: Options) -> str:
+    return "the penalty and many instruments" if options["estimator"] == "ridge" else "many instruments"

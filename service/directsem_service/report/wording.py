@@ -1,0 +1,95 @@
+"""Numbers and names as journals print them."""
+
+from collections.abc import Iterable
+
+from directsem.results.schema import ParameterName, Test
+
+ABSENT = "\u2014"
+MINUS = "\u2212"
+TIMES = "\u00d7"
+ESTIMATOR_NAMES = {
+    "2sls": "two-stage least squares",
+    "ridge": "two-stage ridge least squares",
+    "mom": "the method of moments",
+    "croon": "Croon's method",
+}
+
+
+def signed(text: str) -> str:
+    return text.replace("-", MINUS)
+
+
+def number(value: float | None, digits: int = 3) -> str:
+    """For a value in the data's units, which must not be rounded to nothing."""
+    if value is None:
+        return ABSENT
+    plain = value == 0 or 10**-digits <= abs(value) < 1e7
+    return signed(f"{value:z.{digits}f}" if plain else f"{value:.1e}")
+
+
+def rounded(value: float | None, digits: int = 2) -> str:
+    """For a value without units, where zero to these digits says enough."""
+    return signed(f"{value:z.{digits}f}") if value is not None and abs(value) < 1 else number(value, digits)
+
+
+def share(value: float | None, digits: int = 3) -> str:
+    """For a value that should not pass 1, which goes without its leading zero."""
+    text = rounded(value, digits)
+    return text.replace("0.", ".", 1) if text.lstrip(MINUS).startswith("0.") else text
+
+
+def p_value(value: float | None) -> str:
+    return "<\u00a0.001" if value is not None and value < 0.001 else share(value)
+
+
+def stars(p: float | None) -> str:
+    return "" if p is None else "*" * sum(p < bound for bound in (0.05, 0.01, 0.001))
+
+
+def interval(lower: float | None, upper: float | None) -> str:
+    return ABSENT if lower is None and upper is None else f"[{number(lower)}, {number(upper)}]"
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def statistic(test: Test) -> str:
+    if test.statistic is None:
+        return ABSENT
+    name = "χ²" if test.df2 is None else "F"
+    df = ", ".join(f"{df:g}" for df in (test.df, test.df2) if df is not None)
+    return f"{name}({df}) = {rounded(test.statistic)}" if df else rounded(test.statistic)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def series(words: Iterable[object]) -> str:
+    *others, last = map(str, words)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def in_group(text: str, group: str | None) -> str:
+    return text if group is None else f"{text} ({group})"
+
+
+def parameter(row: ParameterName) -> str:
+    """Arrows run from cause to effect."""
+    match row.op:
+        case "=~":
+            return f"{row.lhs} → {row.rhs}"
+        case "~":
+            return f"{row.rhs} → {row.lhs}"
+        case "~~":
+            return f"Variance of {row.lhs}" if row.lhs == row.rhs else f"{row.lhs} ↔ {row.rhs}"
+        case "~1":
+            return f"Intercept of {row.lhs}"
+        case ":=":
+            return f"{row.lhs} := {row.rhs}"
+
+
+def shortened(text: str, most: int) -> str:
+    """The middle goes, since the items of a battery differ at the end."""
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"

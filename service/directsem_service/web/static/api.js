@@ -1,0 +1,57 @@
+// Calls to the public API, asking for a key when the server wants one.
+
+import { byId, element } from "./dom.js";
+
+let asking = null;
+
+export const hasKey = () => Boolean(sessionStorage.key_in_use);
+
+/** Resolves to whether a key was entered. Requests that are refused together share one question. */
+export function askForKey(reason) {
+  asking ??= new Promise((resolve) => {
+    const dialog = byId("key-dialog");
+    byId("key-reason").textContent = reason;
+    dialog.returnValue = "";
+    dialog.onclose = () => {
+      const saved = dialog.returnValue === "save";
+      if (saved) sessionStorage.key_in_use = byId("key").value.trim();
+      byId("key").value = "";
+      asking = null;
+      resolve(saved);
+    };
+    dialog.showModal();
+  });
+  return asking;
+}
+
+/** The response, if it is a success. Otherwise it throws an error with the problem's fields. */
+export async function call(path, { json, headers = {}, ...options } = {}) {
+  const sent = json === undefined ? options : { method: "POST", body: JSON.stringify(json), ...options };
+  for (;;) {
+    const own = { ...headers };
+    if (json !== undefined) own["Content-Type"] = "application/json";
+    if (hasKey()) own.Authorization = `Bearer ${sessionStorage.key_in_use}`;
+    const response = await fetch(`v1/${path}`, { ...sent, headers: own }).catch((error) => {
+      throw error.name === "AbortError" ? error : Object.assign(new Error("The server cannot be reached."), { status: 503 });
+    });
+    if (response.ok) return response;
+    const problem = await response.json().catch(() => ({ detail: `The server answered with status ${response.status}.` }));
+    const reason = hasKey() ? "That key is unknown or revoked." : "This server needs a key.";
+    if (response.status !== 401) throw Object.assign(new Error(problem.detail), problem, { status: response.status });
+    if (!(await askForKey(reason))) throw new Error(`${reason} Enter one under Key.`);
+  }
+}
+
+export const read = async (path, options) => (await call(path, options)).json();
+
+/** The server escapes users' text in its HTML and SVG, and the page's policy runs no script from them. */
+export async function embed(container, path, options) {
+  container.innerHTML = await (await call(path, options)).text();
+}
+
+/** A link could not carry the key, so the file is fetched first. */
+export async function download(path, name) {
+  const href = URL.createObjectURL(await (await call(path)).blob());
+  element("a", { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
