@@ -6,12 +6,8 @@ lavaan is timed beside it if the variable RSCRIPT, or PATH, gives an Rscript.
 
 import http.client
 import json
-import os
-import shutil
 import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -22,20 +18,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import psutil
-from tests.service.harness import ROOT, Server, command, until
+from benchmarks.common import example, lavaan_seconds, run_parts
+from tests.service.harness import Server, command, until
 from tests.service.surveys import MODEL, answers
 
 import directsem
 
-DEMOCRACY = json.loads((ROOT / "examples" / "political_democracy.json").read_text())
-SMALL_FIT = {"model": DEMOCRACY["model"], "data": DEMOCRACY["data"]}
+SMALL_FIT = {name: example("democracy")[name] for name in ("model", "data")}
 WAIT = {"Prefer": "wait=120"}
-LAVAAN = """
-suppressMessages(library(lavaan))
-fit <- function() suppressWarnings(sem(commandArgs(TRUE)[1], PoliticalDemocracy, estimator = "IV"))
-invisible(replicate(3, fit()))
-cat(median(replicate(30, system.time(fit())[["elapsed"]])))
-"""
 
 
 @contextmanager
@@ -99,11 +89,9 @@ def latency():
     print(f"small fit: library {library:.1f} ms; round trip {median:.1f} ms")
     print(f"  95th percentile: idle {idle:.1f} ms; long workers busy {busy:.1f} ms", end="; ")
     print(f"{busy / idle:.2f} times (target: at most 3)")
-    if rscript := os.environ.get("RSCRIPT") or shutil.which("Rscript"):
-        one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-        lavaan = 1000 * float(
-            subprocess.check_output([rscript, "-", SMALL_FIT["model"]], input=LAVAAN, text=True, env=one_core)
-        )
+    data = {name: np.array(values, float) for name, values in SMALL_FIT["data"].items()}
+    if lavaan := lavaan_seconds('sem(model, data, estimator = "IV")', SMALL_FIT["model"], data, repeats=30):
+        lavaan *= 1000
         print(f"  lavaan IV: {lavaan:.0f} ms; round trip {median / lavaan:.2f} of it (target: at most 0.25)")
 
 
@@ -229,13 +217,9 @@ def load(clients=50, seconds=60):
     print(f"  memory of all parts, every {seconds / 6:.0f} s: {', '.join(f'{mb:.0f}' for mb in memory)} MB")
 
 
-PARTS = {part.__name__: part for part in (start, latency, draws, upload, load)}
-
-
-def main(names=PARTS):
-    for name in names:
-        PARTS[name]()
+def main(names=None):
+    run_parts(start, latency, draws, upload, load, names=names)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or PARTS)
+    main()

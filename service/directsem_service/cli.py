@@ -141,7 +141,6 @@ def _run_locally(
     fields: dict[str, Any], data_file: Path | None, read: str | None, as_json: bool, report: Path | None
 ) -> None:
     from directsem.results.summary import summary
-
     from directsem_service import local
 
     reading = local.option_object(read, "--read")

@@ -21,8 +21,8 @@ def run(*words, **options):
 def repository(program, tmp_path_factory):
     """A repository with the working tree's package, so that changes not yet committed are tested."""
     folder = tmp_path_factory.mktemp("repository")
-    for name in ("engine", "worker", "service"):
-        shutil.copytree(ROOT / name, folder / name)
+    for name in ("engine", "worker", "service", "examples"):
+        shutil.copytree(ROOT / name, folder / name, symlinks=True)
     for path in (ROOT / "pyproject.toml", ROOT / ".gitignore", *ROOT.glob("README*"), *ROOT.glob("LICEN*")):
         shutil.copy(path, folder)
     git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
