@@ -1,4 +1,4 @@
-"""Axes for the few kinds of plot in a report. A plotting library would take longer to draw one than a fit takes."""
+"""Axes for the few kinds of plot in a report. A plotting library takes longer than most fits."""
 
 import math
 from collections.abc import Iterable, Sequence

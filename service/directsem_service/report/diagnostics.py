@@ -92,7 +92,7 @@ def overidentification(result: FitResult) -> Table:
         ["Equation", "Instruments", "χ²", "df", "p", "Holm p", "p", "Holm p", *["λ"] * ridge],
         rows,
         [
-            "Each factor is replaced by its scaling indicator. A small p speaks against an equation's instruments.",
+            "Each factor is replaced by its scaling indicator. A small p speaks against the instruments.",
             *["λ is the ridge penalty."] * ridge,
             *footnotes(),
         ],
@@ -127,8 +127,8 @@ def first_stages(result: FitResult) -> Table:
             remark = stage.note or (found.note if found else None)
             rows.append([footnotes.marked(name, remark), *strength, _confidence_set(found)])
     note = (
-        "F is Sanderson and Windmeijer's conditional statistic, and the partial R² is Shea's. An Anderson-Rubin "
-        "set for the slope stays valid when instruments are weak."
+        "F is Sanderson and Windmeijer's conditional statistic, and the partial R² is Shea's. An "
+        "Anderson-Rubin set for the slope stays valid when instruments are weak."
     )
     level = wording.percent(result.options["level"])
     columns = ["Predictor", "R²", "Partial R²", "F", "df", f"{level} Anderson-Rubin set"]

@@ -130,8 +130,8 @@ def _drawn(table: Table, numbers: Numbers) -> Markup:
     extent = np.concatenate([labels.centers - labels.halves, labels.centers + labels.halves, *curves])
     corner = complex(extent.real.min(), extent.imag.min()) - (10 + 10j)
     size = complex(extent.real.max(), extent.imag.max()) + (10 + 10j) - corner
-    hidden = " Covariances among exogenous variables, or among outcomes, are not drawn."
-    note = (numbers.note + hidden * layout.hides_covariances).strip()
+    hidden = f" The {layout.hidden_covariances} covariances among exogenous or final variables are not drawn."
+    note = (numbers.note + hidden * bool(layout.hidden_covariances)).strip()
     if note and (lack := 380 - size.real) > 0:
         corner, size = corner - lack / 2, size + lack
     for line in textwrap.wrap(note, int((size.real - 20) / 5.4)):
@@ -154,7 +154,7 @@ def model_diagram(table: Table, note: str = "") -> Markup:
 
 
 def _estimates(fit: FitResult, scale: Scale, group: str | None) -> Numbers:
-    arrows, tested = {}, False
+    arrows, tested = dict[tuple[str, str, str], str](), False
     for p in fit.parameters:
         if p.group == group and p.op in ("=~", "~", "~~"):
             marks = "" if p.op == "=~" else wording.stars(p.p)
@@ -166,8 +166,8 @@ def _estimates(fit: FitResult, scale: Scale, group: str | None) -> Numbers:
     note += " Error variances are not drawn."
     if tested:
         source = " in the debiased companion fit" * (fit.options.get("intervals") == "debiased")
-        note += f" Unstandardised paths and covariances{source} have *p\u00a0<\u00a0.05, **p\u00a0<\u00a0.01"
-        note += " or ***p\u00a0<\u00a0.001."
+        bounds = "*p < .05, **p < .01, ***p < .001".replace(" < ", "\u00a0<\u00a0")
+        note += f" Tests are of the unstandardised paths and covariances{source}: {bounds}."
     explained = {r.name: f"R² = {wording.share(r.value, 2)}" for r in fit.r2 if r.group == group}
     return Numbers(arrows, explained, note)
 

@@ -118,7 +118,7 @@ def _sections(run: Run) -> Iterator[Section]:
     warnings = Items([notice.message for notice in result.warnings], "warnings")
     yield Section("Warnings", [warnings if result.warnings else Items(["The run raised none."], "clear")])
     if isinstance(result, StudyResult):
-        yield Section("Sample size", [studies.sample_sizes(result)])
+        yield Section("Sample size", [studies.sample_sizes(result), *studies.target_curve(result)])
     yield Section("Diagram", [*figures.diagrams(result)])
     if isinstance(result, StudyResult):
         yield from _study(result)
@@ -143,7 +143,10 @@ def _facts(result: Result) -> dict[str, str]:
     else:
         fit, facts = result.fits[result.estimators[0]], {"Estimators": ", ".join(result.estimators)}
     draws = f", {fit.bootstrap.draws:,} draws" if fit.bootstrap else ""
-    return facts | {"N": f"{result.n:,}", "Standard errors": fit.options["se"].capitalize() + draws}
+    return facts | {
+        "N": f"{result.n:,}",
+        "Standard errors": fit.options["se"].replace("standard", "analytic").capitalize() + draws,
+    }
 
 
 def render(run: Run, fragment: bool = False) -> str:

@@ -13,12 +13,12 @@ from directsem.results.schema import (
 )
 from directsem_service.report import figures, wording
 from directsem_service.report.blocks import Block, Footnotes, Paragraph, Table
-from directsem_service.report.wording import ABSENT, interval, number, p_value, rounded, share
+from directsem_service.report.wording import interval, number, p_value, precise, rounded, share
 
 Named = tuple[str, Estimate]
 COMPANION_NOTE = (
     "The estimate and SE at the left are the textbook estimator's. The test and the interval belong to the "
-    "debiased companion estimate beside them, so the interval need not be centred on the estimate at the left."
+    "debiased companion estimate, so the interval need not be centred on the estimate at the left."
 )
 _KINDS = {
     "~": "Paths",
@@ -31,11 +31,11 @@ _KINDS = {
 
 def _cells(row: Estimate, debiased: bool, standardized: bool, crossing: bool) -> list[str]:
     fixed = isinstance(row, Parameter) and not row.free and row.op != ":="
-    cells = [number(row.est), "fixed" if fixed else number(row.se)]
+    cells = [precise(row.est, row.se), "fixed" if fixed else precise(row.se, row.se)]
     cells += [rounded(row.std, 3) if isinstance(row, StandardizedEstimate) else ""] * standardized
     rest = [share(row.sign_crossing) if isinstance(row, Parameter) else ""] * crossing
-    rest += [number(row.est_debiased), number(row.se_debiased)] * debiased
-    rest += [rounded(row.z), p_value(row.p), interval(row.ci_lower, row.ci_upper)]
+    rest += [precise(row.est_debiased, row.se), precise(row.se_debiased, row.se)] * debiased
+    rest += [rounded(row.z), p_value(row.p), interval(row.ci_lower, row.ci_upper, row.se)]
     return cells + ([""] * len(rest) if fixed else rest)
 
 
@@ -157,8 +157,8 @@ def side_by_side(result: CompareResult) -> Table:
         rows += [heading] * bool(part)
         for p in part:
             cells = [
-                number(e.est) + (f" ({number(e.se)})" if e.se is not None else "") if e else ABSENT
-                for e in map(p.estimates.get, result.estimators)
+                precise(e.est, e.se) + (f" ({precise(e.se, e.se)})" if e.se is not None else "")
+                for e in map(p.estimates.__getitem__, result.estimators)
             ]
             rows.append([wording.in_group(wording.parameter(p), p.group), *cells])
     note = "Unstandardised estimates, with any standard errors in brackets."

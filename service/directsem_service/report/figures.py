@@ -62,8 +62,8 @@ def probe_figure(probe: Probe, fit: FitResult) -> Figure:
     for bound in probe.johnson_neyman:
         slope.vertical(bound)
     note = probe.note or (
-        f"Bands are pointwise {wording.percent(fit.options['level'])} Wald intervals. Where the background is "
-        "shaded, the slope differs significantly from zero."
+        f"Bands are pointwise {wording.percent(fit.options['level'])} Wald intervals. Where the background "
+        "is shaded, the slope differs significantly from zero."
     )
     if fit.options.get("intervals") == "debiased" and not probe.note:
         note += " Bands and regions are the debiased companion fit's, so a line need not lie mid-band."
@@ -125,8 +125,8 @@ def bootstrap(fit: FitResult, distributions: Sequence[Distribution]) -> Iterator
         "Bootstrap distributions",
         [panel for distribution in distributions for panel in _histogram(distribution, debiased)],
         f"The central 99% of {'the first ' * (count < fit.bootstrap.draws)}{count:,} draws"
-        f"{' of the debiased companion fit' * debiased}. The solid line is the estimate, and the dashed lines "
-        f"end its {wording.percent(fit.options['level'])} interval."
+        f"{' of the debiased companion fit' * debiased}. The solid line is the estimate, and the dashed "
+        f"lines end its {wording.percent(fit.options['level'])} interval."
         + f" At most {MOST_PARAMETERS} parameters are drawn."
         * (len(distributions) == MOST_PARAMETERS),
     )

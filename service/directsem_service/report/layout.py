@@ -18,7 +18,7 @@ from directsem_service.report import svg, wording
 
 MOST_PATHS = 150
 MOST_COVARIANCES = 150
-MOST_DEFAULT_COVARIANCES = 6
+MOST_USUAL_COVARIANCES = 6
 """Past this, the covariances that every model has would hide the rest."""
 PAGE = 680 + 860j
 ITEM_HEIGHT, ITEM_GAP, LONGEST_ROW = 20.0, 4.0, 230.0
@@ -64,7 +64,7 @@ class Arrow:
 class Layout:
     nodes: dict[str, Node]
     arrows: list[Arrow] = field(default_factory=list)
-    hides_covariances: bool = False
+    hidden_covariances: int = 0
 
     def scale(self) -> float:
         """How much the drawing must shrink to fit a page."""
@@ -148,8 +148,14 @@ class _Sketch:
         for item, loading in self.loadings.items():
             self.blocks.setdefault(loading.lhs, []).append(item)
         covariances = [p for p in drawn if p.op == "~~" and p.lhs != p.rhs]
-        self.hides_covariances = sum(p.default for p in covariances) > MOST_DEFAULT_COVARIANCES
-        self.covariances = [p for p in covariances if not (p.default and self.hides_covariances)]
+        special = [
+            p for p in covariances if not p.default and (table.incoming[p.lhs] or table.incoming[p.rhs])
+        ]
+        self.covariances = (
+            special if len(covariances) - len(special) > MOST_USUAL_COVARIANCES else covariances
+        )
+        self.hidden_covariances = len(covariances) - len(self.covariances)
+        self.rank_gap = RANK_GAP + 24 * (len(table.variables) - len(self.loadings) < 5 and bool(self.paths))
         if len(self.paths) > MOST_PATHS or len(self.covariances) > MOST_COVARIANCES:
             raise DirectSEMError(
                 "diagram_too_large",
@@ -186,7 +192,7 @@ class _Sketch:
             directed=True,
             strict=False,
             rankdir="TB" if downward else "LR",
-            ranksep=RANK_GAP / POINTS_PER_INCH,
+            ranksep=self.rank_gap / POINTS_PER_INCH,
             nodesep=NODE_GAP / POINTS_PER_INCH,
             nslimit=20,
         )
@@ -239,7 +245,7 @@ class _Sketch:
             id = f"{ids[factor]}items"
             center = _point(graph.get_node(id).attr["pos"])
             _fill(nodes[factor], [nodes[item] for item in items], center, sizes[id], rows[factor])
-        layout = Layout(nodes, hides_covariances=self.hides_covariances)
+        layout = Layout(nodes, hidden_covariances=self.hidden_covariances)
         for index, path in enumerate(self.paths):
             edge = graph.get_edge(ids[source_of(path)], ids[target_of(path)], key=f"path{index}")
             spline = re.sub(r"\\\n", "", edge.attr["pos"])

@@ -5,6 +5,7 @@ from typing import Any
 
 from directsem.model.compile import compile_model
 from directsem.results.schema import CompareResult, FitResult, Result, StudyResult
+from directsem.settings import LEAVE_ONE_OUT_UNITS
 from directsem_service.report import references as works
 from directsem_service.report.diagram import ACCEPTED
 from directsem_service.report.wording import counted, percent, series
@@ -18,7 +19,7 @@ _INTERVALS = {
 }
 _MISSING = {
     "listwise": "Incomplete rows were deleted listwise",
-    "two_stage": "Missing cells were handled in two stages, by fitting the model to EM estimates of the moments",
+    "two_stage": "Missing cells were handled in two stages, from EM estimates of the moments",
     "available": "Every row with at least one item for each factor was kept, with its own error variances",
     "auto": "Missing cells were handled in two stages (EM) where the model and the sample size allowed it, "
     "and otherwise listwise",
@@ -30,7 +31,8 @@ class Methods:
 
     def __init__(self, result: Result) -> None:
         self.cited: set[works.Work] = set()
-        self._products = bool(compile_model(result.model, ACCEPTED).products)
+        self._products = compile_model(result.model, ACCEPTED).products
+        self._n = None if isinstance(result, StudyResult) else result.n
         self._level = percent(result.options["level"])
         parts: list[list[str]]
         if isinstance(result, StudyResult):
@@ -87,21 +89,23 @@ class Methods:
         if "penalty" in ridge:
             return f"The penalty was fixed at {ridge['penalty']:g}."
         grid, folds = ridge["grid"], ridge["folds"]
-        how = f"{folds}-fold" if folds else "leave-one-out (above 200 rows, 10-fold)"
+        how = f"{folds}-fold" if folds else f"leave-one-out (above {LEAVE_ONE_OUT_UNITS} rows, 10-fold)"
+        how = "leave-one-out" if folds and folds == self._n else how
         return (
-            f"Each equation's penalty was chosen from {len(grid)} values between {grid[0]:g} and {grid[-1]:g} "
-            f"by {how} cross-validation."
+            f"Each equation's penalty was chosen from {len(grid)} values between {grid[0]:g} and "
+            f"{grid[-1]:g} by {how} cross-validation."
         )
 
     def _two_stage(self, options: Options) -> Iterator[str]:
         instrumented = f"with model-implied instruments {self._cite(works.BOLLEN_1996)}"
         if options["estimator"] == "ridge":
-            yield f"The model was estimated by two-stage ridge least squares {self._cite(works.JUNG)} {instrumented}."
+            method = f"two-stage ridge least squares {self._cite(works.JUNG)}"
+            yield f"The model was estimated by {method} {instrumented}."
             yield self._ridge(options["ridge"])
         else:
             yield f"The model was estimated by two-stage least squares {instrumented}."
         if options["instruments"] == "overid1":
-            yield "Each equation kept one more instrument than it has predictors, chosen for first-stage strength."
+            yield "Each equation kept the strongest instruments, one more than it has predictors."
         elif options["instruments"] != "all":
             yield f"For the equations of {series(options['instruments'])}, the analyst gave the instruments."
         if self._products:
@@ -115,21 +119,26 @@ class Methods:
     def _corrected(self, options: Options) -> Iterator[str]:
         if options["estimator"] == "croon":
             yield (
-                f"The model was estimated by Croon's method {self._cite(works.CROON)}: each factor's items were "
-                "analysed as a block, and the moments of their unit-weighted sums were corrected for measurement error."
+                f"The model was estimated by Croon's method {self._cite(works.CROON)}: each factor's items "
+                "were analysed as a block, and the moments of their unit-weighted sums were corrected for "
+                "measurement error."
             )
         else:
             yield (
-                "The model was estimated by Dijkstra's non-iterative method of moments, which corrects the moments "
-                f"of weighted sums of items for measurement error as consistent PLS does {self._cite(works.DIJKSTRA)}."
+                "The model was estimated by Dijkstra's non-iterative method of moments, which corrects the "
+                "moments of weighted sums of items for measurement error as consistent PLS does "
+                f"{self._cite(works.DIJKSTRA)}."
             )
         if self._products:
-            yield "Variables were centred in product terms, and any squares or cubes assume normal measurement error."
+            yield "Variables were centred in product terms."
+        if any(len(set(parts)) < len(parts) for parts in self._products):
+            yield "For squares and cubes, measurement error was assumed to be normal."
         if options["normal_factors"]:
             yield "The exogenous factors were assumed to be normal."
         if small := options.get("small_sample"):
             penalty = f", and a ridge penalty of {small['penalty']:g}" * bool(small["penalty"])
-            yield f"A small-sample correction {self._cite(works.FULLER)} was applied, with alpha = {small['alpha']:g}{penalty}."
+            correction = f"A small-sample correction {self._cite(works.FULLER)}"
+            yield f"{correction} was applied, with alpha = {small['alpha']:g}{penalty}."
 
     def _estimator(self, options: Options) -> Iterator[str]:
         return self._two_stage(options) if "instruments" in options else self._corrected(options)
@@ -140,11 +149,12 @@ class Methods:
         if fit and fit.design and fit.design.strata is not None:
             units = "clusters" if options["cluster"] else "rows"
             source += f", by rescaled resampling of {units} within any strata {self._cite(works.RAO_WU)}"
-        yield f"Standard errors and {self._level} {_INTERVALS[settings['interval']]} intervals came from {source}."
+        kind = _INTERVALS[settings["interval"]]
+        yield f"Standard errors and {self._level} {kind} intervals came from {source}."
         if fit and (draws := fit.bootstrap):
             yield (
-                f"Of the draws (seed {options['seed']}), {draws.draws - draws.used:,} failed and were left out, "
-                f"and {draws.improper:,} with an improper value were kept."
+                f"Of the draws (seed {options['seed']}), {draws.draws - draws.used:,} failed and were left "
+                f"out, and {draws.improper:,} with an improper value were kept."
             )
         if "grid" in options.get("ridge", ()):
             yield "Penalties were held at their chosen values in the draws."
@@ -176,11 +186,12 @@ class Methods:
                 source = "a sandwich estimator" + " that includes the measurement step" * (not two_stage)
             yield f"Standard errors, Wald tests and {self._level} intervals came from {source}."
         if options.get("intervals") == "debiased":
+            ridge = options["estimator"] == "ridge"
             yield (
-                f"Estimates and their standard errors are those of the textbook estimator. Because {_bias(options)} "
-                "bias that estimator, test statistics, p-values and intervals are those of a debiased companion fit, "
-                f"which {'has no penalty and ' * (options['estimator'] == 'ridge')}replaces an equation's "
-                "instruments by a few sums of them where they are many for the sample size."
+                "Estimates and their standard errors are those of the textbook estimator, which is biased by "
+                f"{'its penalty and by ' * ridge}many instruments. Test statistics, p-values and intervals are "
+                f"therefore those of a debiased companion fit, which {'has no penalty and ' * ridge}replaces "
+                "an equation's instruments by a few sums of them where they are many for the sample size."
             )
 
     def _fit(self, fit: FitResult) -> Iterator[str]:
@@ -199,7 +210,8 @@ class Methods:
         if any(stage.f is not None for e in fit.equations for stage in e.first_stage):
             yield f"Instrument strength was judged by conditional F statistics {self._cite(works.SANDERSON)}."
         if any(probe.regions for probe in fit.probes):
-            yield f"Products were probed by simple slopes and regions of significance {self._cite(works.JOHNSON_NEYMAN)}."
+            regions = f"regions of significance {self._cite(works.JOHNSON_NEYMAN)}"
+            yield f"Products were probed by simple slopes and {regions}."
 
     def _study(self, study: StudyResult) -> Iterator[str]:
         options, sizes = study.options, series(f"{n:,}" for n in study.n)
@@ -231,11 +243,7 @@ class Methods:
             yield "Results are for standardised estimates."
         if target := options["target"]:
             yield (
-                f"The sample size for {percent(target['power'])} power for {target['parameter']} was read from a "
-                "probit curve in the square root of N, fitted to the simulated power."
+                f"The N for {percent(target['power'])} power for {target['parameter']} was read from "
+                "a probit curve in the square root of N, fitted to the simulated power."
             )
         yield f"Performance is reported with Monte Carlo errors {self._cite(works.MORRIS)}."
-
-
-def _bias(options: Options) -> str:
-    return "the penalty and many instruments" if options["estimator"] == "ridge" else "many instruments"

@@ -1,6 +1,6 @@
 """Reports and diagrams of stored jobs, typed models and local runs.
 
-The service calls these in helper processes: Graphviz is not safe in threads, and would hold up other requests.
+The service calls these in helper processes: Graphviz is not safe in threads, and would stall requests.
 """
 
 import json

@@ -1,15 +1,18 @@
 """The tables and plots of a simulation study."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
-from markupsafe import Markup
-
+from directsem.model.compile import compile_model
+from directsem.model.syntax import parse
+from directsem.model.table import Table as ModelTable
 from directsem.results.schema import StudyResult, StudyRow
 from directsem_service.report import wording
 from directsem_service.report.blocks import Block, Figure, Footnotes, Table
 from directsem_service.report.charts import SMALL, WIDE, Chart
+from directsem_service.report.diagram import ACCEPTED
 from directsem_service.report.figures import MOST_PANELS, only_first
-from directsem_service.report.wording import ABSENT, number, share
+from directsem_service.report.wording import ABSENT, precise, share
 
 Series = dict[str, list[StudyRow]]
 """One parameter's rows, by estimator."""
@@ -29,54 +32,82 @@ def sample_sizes(result: StudyResult) -> Table:
     return Table("Sample size", columns, rows, [note, *footnotes()], worded=2)
 
 
-def _by_parameter(result: StudyResult) -> dict[str, Series]:
-    """Paths and defined parameters, or the loadings if there are none."""
-    rows = [r for r in result.summary if r.op in ("~", ":=")] or [r for r in result.summary if r.op == "=~"]
+def _by_parameter(rows: Sequence[StudyRow]) -> dict[str, Series]:
     found: dict[str, Series] = {}
     for row in rows:
         found.setdefault(wording.parameter(row), {}).setdefault(row.estimator, []).append(row)
     return found
 
 
-def _panel(title: str, series: Series, measure: str, result: StudyResult, size: complex) -> Iterator[Markup]:
+def _chart(title: str, series: Series, measure: str, sizes: Sequence[int], size: complex) -> Iterator[Chart]:
     values = {name: [getattr(row, measure) for row in rows] for name, rows in series.items()}
     if not (known := [value for own in values.values() for value in own if value is not None]):
         return
     power = measure == "power"
-    chart = Chart(
-        title, "Sample size", "Power" if power else "MSE", result.n, [0, *known, *[1] * power], size
-    )
-    if power and result.options["target"]:
-        chart.horizontal(result.options["target"]["power"])
+    chart = Chart(title, "Sample size", "Power" if power else "MSE", sizes, [0, *known, *[1] * power], size)
     for index, (name, own) in enumerate(values.items()):
-        chart.line(result.n, own, index)
-        chart.dots(result.n, own, index)
+        chart.line(sizes, own, index)
+        chart.dots(sizes, own, index)
         if len(values) > 1:
             chart.key(name, index, marker=True)
-    yield chart.finished()
+    yield chart
+
+
+def _is_target(row: StudyRow, target: str, table: ModelTable) -> bool:
+    """A target is a label, a defined parameter's name, or model syntax."""
+    if row.op == ":=":
+        return row.lhs == target
+    own = [p for p in table.parameters if (p.lhs, p.op, p.rhs) == (row.lhs, row.op, row.rhs)]
+    if "~" in target and target not in [p.label for p in table.parameters]:
+        return parse(target, ACCEPTED).parameters[0].key in [p.key for p in own]
+    return target in [p.label for p in own]
+
+
+def target_curve(result: StudyResult) -> Iterator[Figure]:
+    if not (target := result.options["target"]):
+        return
+    table, first = compile_model(result.model, ACCEPTED), result.summary[0]
+    listed = [row for row in result.summary if (row.estimator, row.n) == (first.estimator, first.n)]
+    # Parameters that share a label are equal, so any one of them serves.
+    name = [wording.parameter(row) for row in listed if _is_target(row, target["parameter"].strip(), table)][
+        :1
+    ]
+    for title, series in _by_parameter([r for r in result.summary if wording.parameter(r) in name]).items():
+        for chart in _chart(title, series, "power", result.n, 480 + 280j):
+            chart.horizontal(target["power"])
+            for size in result.sample_size:
+                chart.vertical(size.n)
+            note = "Dashed lines mark the power asked for and the sample size that it needs."
+            yield Figure("Power curve", [chart.finished()], note)
 
 
 def curves(result: StudyResult) -> Iterator[Figure]:
+    """Of paths and defined parameters, or of the loadings if there are none."""
     if len(result.n) < 2:
         return
-    parameters = list(_by_parameter(result).items())
-    size, limit = (
-        WIDE if len(parameters) < 3 else SMALL,
-        only_first(MOST_PANELS, len(parameters), "parameters"),
-    )
-    rejects = (
-        f"The share of samples whose test rejects zero at the {wording.percent(round(1 - result.options['level'], 9))} "
-        "level, among those that have a test."
-        + " The dashed line is the target."
-        * bool(result.options["target"])
-    )
+    rows = [r for r in result.summary if r.op in ("~", ":=")] or [r for r in result.summary if r.op == "=~"]
+    parameters = list(_by_parameter(rows).items())
+    size = WIDE if len(parameters) < 3 else SMALL
+    limit = only_first(MOST_PANELS, len(parameters), "parameters")
+    level = wording.percent(round(1 - result.options["level"], 9))
+    rejects = f"The share of samples whose test rejects zero at the {level} level, among those with a test."
     for measure, title, note in (("power", "Power", rejects), ("mse", "Mean squared error", "")):
-        panels = [svg for pair in parameters[:MOST_PANELS] for svg in _panel(*pair, measure, result, size)]
-        yield Figure(f"{title} by sample size", panels, (note + limit).strip())
+        charts = [c for pair in parameters[:MOST_PANELS] for c in _chart(*pair, measure, result.n, size)]
+        yield Figure(
+            f"{title} by sample size", [chart.finished() for chart in charts], (note + limit).strip()
+        )
 
 
-def _with_error(value: str, error: float | None) -> str:
-    return value if error is None else f"{value} ({share(error)})"
+def _cells(r: StudyRow) -> list[str]:
+    def with_error(value: float | None, error: float | None, write: Callable[[float | None], str]) -> str:
+        return write(value) + ("" if error is None else f" ({write(error)})")
+
+    in_units, squared = partial(precise, error=r.sd), partial(precise, error=r.mse)
+    return [
+        *(in_units(r.true), in_units(r.mean), with_error(r.bias, r.bias_mcse, in_units)),
+        *(in_units(r.sd), in_units(r.mean_se), with_error(r.mse, r.mse_mcse, squared)),
+        *(with_error(r.coverage, r.coverage_mcse, share), with_error(r.power, r.power_mcse, share)),
+    ]
 
 
 def performance(title: str, result: StudyResult, *ops: str) -> Iterator[Block]:
@@ -87,15 +118,7 @@ def performance(title: str, result: StudyResult, *ops: str) -> Iterator[Block]:
                 continue
             rows += [f"N = {r.n:,}: {r.failed:,} samples failed, {r.improper:,} improper"] * (r.n != last)
             last = r.n
-            rows.append(
-                [
-                    *(footnotes.marked(wording.parameter(r), r.note), number(r.true), number(r.mean)),
-                    *(_with_error(number(r.bias), r.bias_mcse), number(r.sd), number(r.mean_se)),
-                    _with_error(number(r.mse), r.mse_mcse),
-                    _with_error(share(r.coverage), r.coverage_mcse),
-                    _with_error(share(r.power), r.power_mcse),
-                ]
-            )
+            rows.append([footnotes.marked(wording.parameter(r), r.note), *_cells(r)])
         columns = ["", "True", "Mean", "Bias", "SD", "Mean SE", "MSE", "Coverage", "Power"]
         note = "Monte Carlo errors are in brackets. Improper samples are included, and failed ones are not."
         yield Table(f"{title}: {estimator}", columns, rows, [note, *footnotes()])

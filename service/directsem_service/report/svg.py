@@ -1,6 +1,6 @@
 """Writes SVG. A point is a complex number, x + yj, with y downwards.
 
-Only presentation attributes are used, so a figure needs no style sheet and passes any content security policy.
+Only presentation attributes are used, so a figure needs no style sheet and passes a strict security policy.
 """
 
 import re

@@ -1,5 +1,6 @@
 """Numbers and names as journals print them."""
 
+import math
 from collections.abc import Iterable
 
 from directsem.results.schema import ParameterName, Test
@@ -32,6 +33,14 @@ def rounded(value: float | None, digits: int = 2) -> str:
     return signed(f"{value:z.{digits}f}") if value is not None and abs(value) < 1 else number(value, digits)
 
 
+def precise(value: float | None, error: float | None) -> str:
+    """To three decimals, or as many more as show two digits of its error."""
+    if value is None or not error:
+        return number(value)
+    digits = max(3, 1 - math.floor(math.log10(error)))
+    return rounded(value, digits) if digits < 8 else signed(f"{value:.3e}")
+
+
 def share(value: float | None, digits: int = 3) -> str:
     """For a value that should not pass 1, which goes without its leading zero."""
     text = rounded(value, digits)
@@ -46,8 +55,10 @@ def stars(p: float | None) -> str:
     return "" if p is None else "*" * sum(p < bound for bound in (0.05, 0.01, 0.001))
 
 
-def interval(lower: float | None, upper: float | None) -> str:
-    return ABSENT if lower is None and upper is None else f"[{number(lower)}, {number(upper)}]"
+def interval(lower: float | None, upper: float | None, error: float | None) -> str:
+    if lower is None and upper is None:
+        return ABSENT
+    return f"[{precise(lower, error)}, {precise(upper, error)}]"
 
 
 def percent(level: float) -> str:

@@ -101,8 +101,8 @@ byId("other-data").onclick = () => {
   byId("file").focus();
 };
 for (const type of ["dragover", "dragleave", "drop"]) {
-  byId("analysis").addEventListener(type, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
+  addEventListener(type, (event) => {
+    if (byId("analysis").hidden || !event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     byId("analysis").classList.toggle("dragging", type === "dragover");
     if (type === "drop") receive([...event.dataTransfer.files]);

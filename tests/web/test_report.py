@@ -1,0 +1,210 @@
+import html
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from tests.service.harness import ROOT, command, problem
+from tests.service.surveys import MODEL, POPULATION, answers, as_csv, small_fit
+from tests.web.cases import HOSTILE, LARGE_MODEL, battery, example, hostile_fit, printed, texts
+
+import directsem
+from directsem import planning
+from directsem.data.columns import columns_from
+from directsem.limits import DEFAULT_LIMITS
+from directsem.request import FitRequest
+from directsem_service.report.document import Run, render
+from directsem_service.report.draws import distributions
+from directsem_service.report.wording import precise
+
+
+def plain(markup):
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", markup)).split())
+
+
+def section(report, id):
+    return re.search(f'<section id="{id}">(.*?)</section>', report, re.DOTALL)[1]
+
+
+def cells(report, name):
+    row = re.search(f'<th scope="row">{re.escape(name)}</th>(.*?)</tr>', report)[1]
+    return [plain(cell) for cell in re.findall("<td>(.*?)</td>", row)]
+
+
+def report_of(client, body):
+    job = client.run(body)
+    return job["result"], client.get(f"/v1/jobs/{job['id']}/report.html").raise_for_status().text
+
+
+def test_debiased_tests_stand_under_their_own_heading_beside_their_estimate(client):
+    result, report = report_of(client, example("democracy") | {"se": "standard", "bootstrap": None})
+    p = next(p for p in result["parameters"] if (p["lhs"], p["op"], p["rhs"]) == ("dem60", "=~", "y2"))
+    assert printed(p["est"]) != printed(p["est_debiased"])
+    assert cells(report, "dem60 → y2") == [
+        *(printed(p[name]) for name in ("est", "se", "std", "est_debiased", "se_debiased")),
+        *(printed(p["z"], 2), "< .001", f"[{printed(p['ci_lower'])}, {printed(p['ci_upper'])}]"),
+    ]
+    assert '<th colspan="3">Textbook fit</th><th colspan="5">Debiased companion fit</th>' in report
+    assert "companion" not in report_of(client, small_fit(intervals="plain"))[1]
+
+
+def survey():
+    data = answers(120) | {"school": np.arange(120) // 4, "region": np.arange(120) // 40, "w": [1, 2] * 60}
+    rated = {f"r{i}": np.digitize(data[f"a{i}"], [-1, 0, 1]) for i in (1, 2, 3)}
+    replicates = {f"w{i}": np.where(np.arange(120) % 8 == i, 0.5, 1.5) for i in range(8)}
+    return data | rated | replicates | {"gappy": [None] * 12 + data["b1"][12:]}
+
+
+MOMENTS = {"names": list(answers()), "covariance": np.cov(list(answers().values())).tolist(), "n": 100}
+METHODS = {
+    "defaults": ({}, ["120 rows", "two-stage least squares", "debiased companion"], ["bootstrap", "Missing", "ridge"]),
+    "plain": ({"intervals": "plain", "variances": "iterated", "level": 0.9}, ["iteratively", "90% intervals"], ["companion"]),
+    "no errors": ({"se": "none", "instruments": "overid1"}, ["No standard errors", "one more than"], ["companion"]),
+    "ridge": (
+        {"estimator": "ridge", "bootstrap": {"draws": 60, "interval": "bca"}, "seed": 7},
+        ["Jung, 2013", "101 values between 0 and 10 by leave-one-out", "accelerated", "60 bootstrap", "seed 7"],
+        [],
+    ),
+    "fixed penalty": ({"estimator": "ridge", "ridge": {"penalty": 2}, "se": "jackknife"}, ["fixed at 2", "jackknife"], ["cross-val"]),
+    "croon": ({"estimator": "croon", "small_sample": True}, ["Croon, 2002", "Fuller, 1987", "sandwich"], ["instrument"]),
+    "square": ({"model": MODEL + " + A:A", "estimator": "mom"}, ["Dijkstra", "squares", "measurement part", "Neyman"], ["Croon"]),
+    "product by 2sls": ({"model": MODEL + " + w + A:w", "estimator": "2sls"}, ["Bollen, 1995"], ["squares and cubes"]),
+    "two-stage": ({"model": MODEL.replace("b1", "gappy")}, ["EM", "missing at random"], ["listwise"]),
+    "listwise": ({"model": MODEL.replace("b1", "gappy"), "missing": "listwise"}, ["108 rows of the 120", "listwise"], ["EM "]),
+    "ordinal": ({"model": MODEL.replace("a", "r"), "ordinal": ["r1", "r2", "r3"]}, ["polychoric"], []),
+    "design": (
+        {"cluster": "school", "strata": "region", "weights": "w", "bootstrap": {"draws": 40}},
+        ["30 clusters", "3 strata", "27 design degrees", "Rao & Wu"],
+        [],
+    ),
+    "replicates": (
+        {"weights": "w", "replicate_weights": {"columns": [f"w{i}" for i in range(8)], "method": "fay", "rho": 0.5}},
+        ["8 replicate weights (method fay, rho = 0.5)"],
+        ["linearisation"],
+    ),
+    "groups": ({"group": "region", "group_equal": ["loadings"]}, ["3 groups of region, with loadings held equal"], []),
+    "bollen-stine": ({"bollen_stine": {"draws": 30}}, ["30 draws (Bollen & Stine, 1992)"], []),
+    "moments": ({"data": None, "moments": MOMENTS}, ["summary statistics of 100 cases"], ["rows"]),
+    "saturated": ({"model": "b1 ~ a1"}, ["two-stage least squares"], ["Browne", "Sargan"]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize(("options", "said", "unsaid"), METHODS.values(), ids=METHODS)
+def test_the_methods_say_what_ran_and_list_what_they_cite(options, said, unsaid):
+    report = render(Run(directsem.fit(**{"model": MODEL, "data": survey()} | options), {}))
+    methods = plain(section(report, "methods"))
+    assert [words for words in said if words not in methods] == []
+    assert [words for words in unsaid if words in methods] == []
+    listed = re.findall(r"<li>(\w+),.*?\((\d{4})\)", section(report, "references"))
+    assert sorted(set(re.findall(r"\((\w+)[^()]*, (\d{4})\)", methods))) == sorted(listed)
+    assert not re.search(r"\b(None|nan|inf)\b", plain(report) + "".join(re.findall('points="[^"]*"', report)))
+
+
+def test_warnings_come_first_even_when_most_statistics_do_not_exist():
+    result = directsem.fit(MODEL, answers(5), estimator="ridge", bootstrap={"draws": 30})
+    report = render(Run(result, {}))
+    assert result.warnings and re.search('<section id="(.*?)"', report)[1] == "warnings"
+    assert plain(section(report, "warnings")) == " ".join(["Warnings", *(w.message for w in result.warnings)])
+    assert result.fit.chi_square.note in plain(section(report, "fit"))
+
+
+@pytest.mark.parametrize(
+    ("body", "titles"),
+    [
+        (example("loyalty"), ["Simple slopes", "Johnson-Neyman regions"]),
+        (small_fit(estimator="ridge", bootstrap={"draws": 50}), ["b1 on a1", "A → B"]),
+        (small_fit(kind="compare", estimators=["2sls", "croon"], se="robust"), ["Paths", "Loadings"]),
+        (
+            {
+                "kind": "simulate",
+                "population": POPULATION,
+                "standardized": True,
+                "n": [50, 99],
+                "replications": 20,
+            },
+            ["A → B"],
+        ),
+    ],
+    ids=["interaction", "ridge", "comparison", "study"],
+)
+def test_each_kind_of_job_has_its_plots_in_one_self_contained_file(client, body, titles):
+    _, report = report_of(client, body)
+    drawn = [text for svg in re.findall("<svg.*?</svg>", report) for text in texts(svg)]
+    assert set(titles) <= set(drawn)
+    assert not re.search(r"<script|<link|\b(src|href)=|url\(|@import", report)
+
+
+@pytest.mark.parametrize("intervals", ["debiased", "plain"])
+def test_the_plotted_draws_are_those_that_gave_the_interval(intervals):
+    body = example("democracy")
+    request = FitRequest(model=body["model"], bootstrap={"draws": 300}, intervals=intervals)
+    plan = planning.plan(request, columns_from(body["data"]), DEFAULT_LIMITS)
+    plotted = distributions(planning.run(plan), plan, plan.run_chunk)
+    assert len(plotted) == 4
+    for each in plotted:
+        ends = [each.parameter.ci_lower, each.parameter.ci_upper]
+        assert np.nanquantile(each.draws, [0.025, 0.975]) == pytest.approx(ends)
+
+
+def test_an_estimate_in_small_units_is_not_rounded_to_zero():
+    assert [precise(value, 0.000021) for value in (0.000134, -1e-9)] == ["0.000134", "0.000000"]
+    assert (precise(0.0004, 0.1), precise(3e-11, 1e-12)) == ("0.000", "3.000e\u221211")
+
+
+def test_names_stay_text(client):
+    _, report = report_of(client, hostile_fit() | {"bootstrap": {"draws": 20}})
+    assert all(name in plain(section(report, "estimates")) for name in HOSTILE)
+    assert not re.search("<img|<script|<b>F", report)
+
+
+def test_the_command_writes_the_service_s_report_and_its_request_repeats_the_run(client, tmp_path):
+    (tmp_path / "model.txt").write_text(MODEL)
+    (tmp_path / "data.csv").write_bytes(data := b"Wave 1\n\n" + as_csv(answers()))
+    command("fit", "model.txt", "data.csv", "--draws", 50, "--report", "report.html", cwd=tmp_path)
+    written = (tmp_path / "report.html").read_text()
+    dataset = client.post("/v1/datasets", content=data).json()
+    result, served = report_of(
+        client, {"model": MODEL, "dataset_id": dataset["id"], "bootstrap": {"draws": 50}}
+    )
+    assert dataset["notes"][0] in plain(written)
+    assert written.replace("the file data.csv", f"version 1 of the dataset {dataset['id']}") == served
+
+    (tmp_path / "request.json").write_text(
+        html.unescape(re.search("Request</h3>\n<pre>(.*?)</pre>", served, re.DOTALL)[1])
+    )
+    assert json.loads(command("run", "request.json", "data.csv", "--json", cwd=tmp_path).stdout) == result
+
+
+def test_a_report_never_replaces_the_data(tmp_path):
+    (data := tmp_path / "data.csv").write_bytes(as_csv(answers()))
+    done = command("fit", ROOT / "examples" / "loyalty.txt", data, "--report", data, check=False)
+    assert done.returncode and "left alone" in done.stderr
+    assert data.read_bytes() == as_csv(answers())
+
+
+def test_a_report_outlives_its_dataset_and_needs_a_result(client):
+    dataset = client.upload(answers())
+    id = client.run({"model": MODEL, "dataset_id": dataset, "bootstrap": {"draws": 20}})["id"]
+    client.delete(f"/v1/datasets/{dataset}")
+    report = client.get(f"/v1/jobs/{id}/report.html").text
+    assert "has been deleted" in report and "Bootstrap distributions" in report
+    id = client.submit({"kind": "simulate", "population": POPULATION, "standardized": True, "n": [10**6]})
+    client.post(f"/v1/jobs/{id}/cancel")
+    problem(client.get(f"/v1/jobs/{id}/report.html"), 409, "no_result")
+
+
+def test_nothing_is_wider_than_a_printed_page(page):
+    page.set_content(
+        render(Run(directsem.fit(LARGE_MODEL, battery(10, 6), estimator="ridge", se="robust"), {}))
+    )
+    page.emulate_media(media="print")
+    # A4 less the margins of 15 mm, at 96 pixels an inch.
+    page.set_viewport_size({"width": 680, "height": 1000})
+    assert page.evaluate("document.documentElement.scrollWidth") == 680
+
+
+def test_the_service_starts_without_loading_the_drawing_libraries():
+    code = "import sys, directsem_service.app; print('pygraphviz' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
