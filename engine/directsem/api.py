@@ -48,7 +48,8 @@ def simulate(
 ) -> StudyResult:
     """Runs a Monte Carlo or power study of a model with values, or of a finished fit."""
     if isinstance(population, FitResult):
-        population, options = population_from(population), {"model": population.model, **options}
+        options = {"model": population.model, **options}
+        population = population_from(population)
     return cast(
         StudyResult, _run(_validated(StudyRequest, {"population": population, **options}), None, limits)
     )

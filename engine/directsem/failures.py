@@ -49,6 +49,6 @@ def no_failures(batch: int) -> Array:
     return np.zeros(batch, dtype=np.uint8)
 
 
-def marked(failures: Array, where: Array, reason: Failure) -> Array:
+def marked(failures: Array, where: Array | np.bool_, reason: Failure) -> Array:
     """`failures` with `reason` added where there is none yet."""
     return np.where(where & (failures == 0), np.uint8(reason), failures)

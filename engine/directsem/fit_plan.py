@@ -12,7 +12,10 @@ from directsem.failures import EXPLANATIONS, Failure
 from directsem.inference.fit import IMPROPER, Fit
 from directsem.inference.resampling import Resampling, analytic
 from directsem.inference.uncertainty import Uncertainty
-from directsem.intake import from_columns, from_moments
+from directsem.intake.rows import from_columns
+from directsem.intake.screening import require_distinct, require_rows, rows_needed
+from directsem.intake.summaries import from_moments
+from directsem.intake.survey import design_columns
 from directsem.limits import Limits
 from directsem.model.compile import compile_model, structure_for
 from directsem.model.means import Origins
@@ -26,10 +29,8 @@ from directsem.results.estimates import parameter_names
 from directsem.results.probing import require_moderators
 from directsem.results.schema import CompareResult, FitResult
 from directsem.results.scores import factor_scores
-from directsem.screening import require_distinct, require_rows, rows_needed
 from directsem.settings import Settings, invalid, outside_of, resolve
 from directsem.stacks import Array
-from directsem.survey import design_columns
 
 _GROUP_EQUAL = {"loadings": "=~", "regressions": "~", "intercepts": "~1"}
 
@@ -59,7 +60,8 @@ def methods_of(request: FitRequest | CompareRequest, table: Table, limits: Limit
     )
     if len({(m.se, m.draws, m.interval) for m in methods}) > 1:
         raise invalid(
-            "A comparison runs every estimator on the same draws, so give 'se' and 'bootstrap' once, outside 'estimators'."
+            "A comparison runs every estimator on the same draws, so give 'se' and 'bootstrap' once, "
+            "outside 'estimators'."
         )
     se = methods[0].se
     if request.moments and se not in ("standard", "none"):
@@ -68,7 +70,8 @@ def methods_of(request: FitRequest | CompareRequest, table: Table, limits: Limit
         raise invalid("Cross-validation needs rows of data. With 'moments', set 'ridge.penalty'.")
     if design and se == "standard":
         raise invalid(
-            f'"se": "standard" would ignore \'{design[0]}\'. Leave "se" out, or use "robust", for design-based errors.'
+            f'"se": "standard" would ignore \'{design[0]}\'. Leave "se" out, or use "robust", for '
+            "design-based errors."
         )
     if se == "replicate" and not request.replicate_weights:
         raise invalid('"se": "replicate" needs \'replicate_weights\'.')
@@ -121,7 +124,8 @@ class FitPlan(Plan):
             )
             if (settings.folds or 0) > len(sample.design.strata):
                 raise invalid(
-                    f"'ridge.folds' is {settings.folds}, but there are only {len(sample.design.strata)} rows or clusters."
+                    f"'ridge.folds' is {settings.folds}, but there are only {len(sample.design.strata)} "
+                    "rows or clusters."
                 )
         require_distinct(sample.names, sample.values[0])
         shared = _shared_rows(request, table)
@@ -258,7 +262,8 @@ class FitPlan(Plan):
         if self._chunks[index][0] != "bootstrap":
             return np.zeros((0, len(self._exported)))
         positions = np.array(list(self._exported.values()))
-        rows, flags = chunk[positions], np.isin(positions + 1, self._starts)
+        rows: Chunk = chunk[positions]
+        flags = np.isin(positions + 1, self._starts)
         rows[flags] = np.where(rows[flags] > 0, np.nan, rows[flags] == IMPROPER)
         return rows.T
 
@@ -266,7 +271,7 @@ class FitPlan(Plan):
     def scores(self) -> dict[str, Array]:
         if self.request.moments or not self.intake.table.latent:
             raise DirectSEMError("no_scores", "Factor scores need rows of data and a model with factors.")
-        found = {}
+        found: dict[str, Array] = {}
         for fit in self.fits:
             aligned = np.full((len(fit.table.latent), self.intake.rows.received), np.nan)
             aligned[:, self.intake.positions] = factor_scores(fit)

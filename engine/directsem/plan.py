@@ -49,7 +49,7 @@ class Plan(ABC):
 
 
 def chunk_size(seconds_each: float, batch: int) -> int:
-    """Whole batches for about `CHUNK_SECONDS`; less than one where a batch would keep a cancellation waiting."""
+    """Whole batches for about `CHUNK_SECONDS`; less than one where a batch would delay a cancellation."""
     if batch * seconds_each > 10 * CHUNK_SECONDS:
         return max(1, int(10 * CHUNK_SECONDS / seconds_each))
     return batch * max(1, round(CHUNK_SECONDS / (batch * seconds_each)))

@@ -9,7 +9,8 @@ from threadpoolctl import ThreadpoolController
 from directsem.data.columns import Columns
 from directsem.data.prepare import source_names, visible_names
 from directsem.fit_plan import FitPlan, methods_of
-from directsem.intake import require_known
+from directsem.intake.screening import require_known
+from directsem.intake.survey import design_columns
 from directsem.limits import DEFAULT_LIMITS, Limits
 from directsem.model.compile import compile_model
 from directsem.plan import Chunk, Plan
@@ -17,7 +18,6 @@ from directsem.request import Request, StudyRequest
 from directsem.results.schema import Result
 from directsem.settings import invalid, outside_of
 from directsem.studies.study_plan import StudyPlan
-from directsem.survey import design_columns
 
 Progress = Callable[[int, int], None]
 
@@ -76,6 +76,9 @@ class _Computed(Sequence[Chunk]):
 
 
 def run(plan: Plan, progress: Progress | None = None) -> Result:
-    """Runs a plan in this process. `progress` hears how many draws or replications are done, and of how many."""
+    """Runs a plan in this process.
+
+    `progress` hears how many draws or replications are done, and of how many.
+    """
     with one_thread():
         return plan.finish(_Computed(plan, progress))

@@ -39,6 +39,8 @@ class SmallSample(Strict):
 
     alpha: float = Field(4.0, ge=0, le=1000)
     """The error correction is cut by a further alpha / (N - 1) of itself."""
+    pooling: float = Field(30.0, ge=0, le=1e6)
+    """A block's standardised loadings are drawn towards their common value, as if by this many more rows."""
     penalty: Penalty = 0.0
     """A ridge penalty on the standardised paths, on the scale of the `ridge` estimator's."""
 
@@ -135,7 +137,8 @@ class DataAnalysis(Analysis):
     group_equal: list[Literal["loadings", "intercepts", "regressions"]] = Field(default_factory=list)
     """Parameters to hold equal across groups."""
     probe: dict[str, Annotated[list[float], Field(min_length=1, max_length=20)]] = Field(default_factory=dict)
-    """Values of a moderator at which to give simple slopes, in its own units (a factor's first indicator's)."""
+    """Values of a moderator at which to give simple slopes, in its own units (a factor's first indicator's).
+    """
 
 
 class FitRequest(DataAnalysis):

@@ -132,7 +132,7 @@ def resolve(
     limits: Limits,
     survey: bool = False,
 ) -> list[Settings]:
-    """Settings for each entry of `estimators`. An option given once, outside, goes to each that can take it."""
+    """Settings for each entry of `estimators`. An option given outside goes to each that can take it."""
     if entries and request.estimator:
         raise invalid("Give either 'estimator' or 'estimators', not both.")
     default = request.estimator or ("croon" if table.products else "2sls")

@@ -1,8 +1,8 @@
 """Linear algebra on stacks of small matrices, shaped (rows, columns, *batch).
 
 With the batch last, each matrix entry is one contiguous vector, so elimination runs at vector speed where
-LAPACK would pay for a call on every tiny matrix. Large matrices and short batches still go to BLAS and LAPACK.
-Nothing here raises: one singular matrix must not cost its batch.
+LAPACK would pay for a call on every tiny matrix. Large matrices and short batches still go to BLAS and
+LAPACK. Nothing here raises: one singular matrix must not cost its batch.
 """
 
 import math

@@ -79,7 +79,7 @@ def test_bad_moments_are_refused_with_their_cause(change, options, words):
 
 @pytest.mark.parametrize("estimator", ["2sls", "croon"])
 def test_collinear_predictors_fail_by_the_name_of_their_equation(estimator):
-    with pytest.raises(DirectSEMError, match="collinear.*concerns 'c1'"):
+    with pytest.raises(DirectSEMError, match=r"collinear.*concerns 'c1'"):
         directsem.fit("c1 ~ a1 + a2 + s", DATA | {"s": DATA["a1"] + DATA["a2"]}, estimator=estimator)
 
 

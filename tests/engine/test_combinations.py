@@ -97,6 +97,7 @@ def test_the_docs_show_which_combinations_are_refused():
             for missing in MISSING
         ]
         lines.append(
-            f"| {['Linear', 'Products'][products]} | {['continuous', 'ordinal'][ordinal]} | {' | '.join(cells)} |"
+            f"| {['Linear', 'Products'][products]} | {['continuous', 'ordinal'][ordinal]} | "
+            f"{' | '.join(cells)} |"
         )
     assert "\n".join(lines) in (ROOT / "docs" / "surveys.md").read_text()

@@ -1,4 +1,7 @@
-"""Changes that must change nothing. The tolerances allow for rounding, and for numerical derivatives in errors."""
+"""Changes that must change nothing.
+
+The tolerances allow for rounding, and for numerical derivatives in errors.
+"""
 
 import numpy as np
 import pytest
@@ -101,7 +104,7 @@ def test_the_scale_of_sampling_weights_changes_nothing(seed, estimator, model):
 
 @every_fit
 def test_a_batch_of_draws_equals_single_fits_to_repeated_rows(seed, estimator, model):
-    """Four items a factor send Croon's method through its iteration, and 200 draws take the stacked algebra."""
+    """Four items make Croon's method iterate, and 200 draws take the stacked algebra."""
     data, model = three_factors(70, seed, 0.3, 4), model.replace("3\nB =~", "3 + a4\nB =~")
     options = {"estimator": estimator, "seed": seed} | (
         {"ridge": {"penalty": 2}} if estimator == "ridge" else {}

@@ -174,7 +174,10 @@ def test_a_scaling_indicator_with_a_second_cause_is_refused_with_a_remedy():
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_equalities_and_fixed_values_hold_exactly(estimator):
-    model = "A =~ a1 + k*a2 + 1.2*a3\nB =~ b1 + k*b2 + b3\nC =~ c1 + c2 + c3\nB ~ 0.5*A\nC ~ p*A + q*B\np + q == 0.7\na2 ~ i*1\nb2 ~ i*1\nc3 ~ 2*1"
+    model = (
+        "A =~ a1 + k*a2 + 1.2*a3\nB =~ b1 + k*b2 + b3\nC =~ c1 + c2 + c3\nB ~ 0.5*A\nC ~ p*A + q*B\np + q "
+        "== 0.7\na2 ~ i*1\nb2 ~ i*1\nc3 ~ 2*1"
+    )
     result = directsem.fit(model, three_factors(20000), estimator=estimator, se="standard")
     found = by_name(result)
     assert (found["A =~ a2"], found["a2 ~1"]) == (found["B =~ b2"], found["b2 ~1"])

@@ -4,6 +4,7 @@ from scipy import optimize
 from tests.engine.samples import (
     CURVED,
     ESTIMATORS,
+    LINEAR,
     MEASUREMENT,
     by_name,
     codes,
@@ -250,3 +251,32 @@ def test_proxy_weights_and_quality_follow_their_definitions():
         weights = np.array(factor.weights)
         assert weights @ np.corrcoef([data[name] for name in factor.indicators]) @ weights == pytest.approx(1)
         assert factor.quality == pytest.approx(weights @ [std[f"A =~ {name}"] for name in factor.indicators])
+
+
+@pytest.mark.parametrize("model", [LINEAR, CURVED])
+def test_the_small_sample_correction_keeps_solutions_proper_and_fades_with_n(model):
+    small = [
+        directsem.fit(model, three_factors(12, seed), estimator="croon", small_sample=s)
+        for s in (False, True)
+        for seed in range(30)
+    ]
+    improper = np.reshape(["improper_solution" in codes(fit) for fit in small], (2, 30)).sum(axis=1)
+    assert improper[0] > 15
+    assert improper[1] == 0
+    data = three_factors(N)
+    plain, corrected = (
+        estimates(model, data, estimator="croon", small_sample=s) for s in (False, {"penalty": 4})
+    )
+    assert corrected == pytest.approx(plain, abs=2e-3)
+
+
+def test_fullers_correction_takes_the_stated_share_of_the_error():
+    """With one predictor the path is cov / (var of proxy - share * error), where the share is 1 - alpha / (N
+    - 1).
+    """
+    data, model = three_factors(200), "A =~ a1\na1 ~~ 0.36*a1\nb1 ~ A"
+    found = estimates(model, data, estimator="croon", small_sample={"alpha": 4, "penalty": 2})
+    moments = np.cov(data["a1"], data["b1"], ddof=0)
+    assert found["b1 ~ A"] == pytest.approx(
+        moments[0, 1] / (moments[0, 0] - (1 - 4 / 199) * 0.36) / (1 + 2 / 199)
+    )

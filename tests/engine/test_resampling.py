@@ -105,7 +105,10 @@ def test_draws_depend_on_the_seed_alone_and_chunks_on_nothing_else():
 
 @pytest.mark.parametrize(("estimator", "se"), [("2sls", "standard"), ("ridge", "bootstrap")])
 def test_default_intervals_cover_where_plain_ones_fail(estimator, se):
-    """A small part of benchmarks/coverage.py. With 21 loadings in 100 samples, the mean is within about 2 points."""
+    """A small part of benchmarks/coverage.py.
+
+    With 21 loadings in 100 samples, the mean is within about 2 points.
+    """
     population = (
         "\n".join(f"{f} =~ " + " + ".join(f"0.7*{f}{i}" for i in range(8)) for f in "ABC")
         + "\nA ~~ 0.5*B + 0.5*C\nB ~~ 0.5*C"

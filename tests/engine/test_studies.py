@@ -56,7 +56,10 @@ def test_ridge_has_the_smallest_error_in_the_small_sample_study(name):
 
 @pytest.mark.parametrize("shape", [None, {"skewness": -1.5}, {"skewness": 1, "kurtosis": 4}])
 def test_a_standardised_population_has_unit_variances_and_its_stated_shape(shape):
-    population = "M ~ 0.4*x + 0.2*x:w\nY =~ 0.8*y1 + 0.7*y2\nY ~ 0.3*M + 0.15*M:w + 0.1*x:x\nx ~~ 0.3*w\nM =~ 0.9*m1 + 0.8*m2"
+    population = (
+        "M ~ 0.4*x + 0.2*x:w\nY =~ 0.8*y1 + 0.7*y2\nY ~ 0.3*M + 0.15*M:w + 0.1*x:x\nx ~~ 0.3*w\nM =~ 0.9*m1 "
+        "+ 0.8*m2"
+    )
     request = StudyRequest(population=population, standardized=True, distribution=shape, n=[9])
     study = Replications(request, DEFAULT_LIMITS)
     values = dict(zip(study.names, study.data(600_000, slice(0, 1))[0], strict=True))

@@ -88,11 +88,17 @@ def test_available_keeps_rows_with_an_item_for_each_factor(estimator):
         assert abs(row(result, name).est - true) < 4 * row(result, name).se < 0.1
 
 
-def test_polychoric_and_polyserial_correlations_maximise_their_likelihoods():
-    data = three_factors(300)
-    p, q, x = np.digitize(data["a1"], [-1, 0, 1.5]), np.digitize(data["a2"], [0.5, 1.2]), data["b1"]
+@pytest.mark.parametrize("n", [60, 3000])
+def test_polychoric_and_polyserial_correlations_maximise_their_likelihoods(n):
+    """With many rows the polyserial likelihood is summed by interpolation, which must not show."""
+    data = three_factors(n)
+    p, q, x = (
+        np.digitize(data["a1"], [-1, 0, 1.5]),
+        np.digitize(data["a2"], [0.5, 1.2]),
+        data["a1"] + data["x"] / 2,
+    )
     found = directsem.fit("p ~ q + x", {"p": p, "q": q, "x": x}, ordinal=["p", "q"]).correlations[0].values
-    cuts = [np.r_[-9, stats.norm.ppf(np.cumsum(np.bincount(v))[:-1] / 300), 9] for v in (p, q)]
+    cuts = [np.r_[-9, stats.norm.ppf(np.cumsum(np.bincount(v))[:-1] / n), 9] for v in (p, q)]
 
     def polychoric(rho):
         grid = stats.multivariate_normal([0, 0], [[1, rho], [rho, 1]]).cdf(
@@ -105,7 +111,7 @@ def test_polychoric_and_polyserial_correlations_maximise_their_likelihoods():
         return -np.log(ends[1] - ends[0]).sum()
 
     best = [
-        optimize.minimize_scalar(f, bounds=(0, 0.9), options={"xatol": 1e-8}).x
+        optimize.minimize_scalar(f, bounds=(0, 0.98), options={"xatol": 1e-8}).x
         for f in (polychoric, polyserial)
     ]
     assert found[0][1:] == pytest.approx(best, abs=1e-6)

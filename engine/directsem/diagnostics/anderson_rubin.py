@@ -111,6 +111,9 @@ def robust_sets(fit: TwoStage) -> dict[tuple[int, int], list[ConfidenceSet]]:
             form = np.outer(means[z : z + 2], means[z : z + 2]) - errors[z : z + 2, z : z + 2]
             sets[index, group] = [_where_not_positive(names[0], form[0, 0], form[0, 1], form[1, 1], 1.0)]
         else:
-            note = "With several instrumented predictors the set is valid only for linear equations in plain data."
+            note = (
+                "With several instrumented predictors the set is valid only for linear equations in plain "
+                "data."
+            )
             sets[index, group] = [ConfidenceSet(predictor=name, shape=None, note=note) for name in names]
     return sets

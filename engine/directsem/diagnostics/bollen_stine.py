@@ -22,7 +22,9 @@ def _power(matrix: Array, exponent: float) -> Array:
 
 
 class BollenStine:
-    """Resamples rows that were rotated to fit the model exactly, which gives the statistic's null distribution."""
+    """Resamples rows that were rotated to fit the model exactly, which gives the statistic's null
+    distribution.
+    """
 
     def __init__(self, estimator: Estimator) -> None:
         sample = estimator.sample
@@ -34,7 +36,8 @@ class BollenStine:
         ):
             raise invalid(
                 "'bollen_stine' rotates and resamples complete, continuous rows, so it cannot be used with "
-                "'moments', 'ordinal', 'replicate_weights' or rows that have gaps. For gaps, set \"missing\": \"listwise\"."
+                "'moments', 'ordinal', 'replicate_weights' or rows that have gaps. For gaps, set "
+                '"missing": "listwise".'
             )
         if sample.names != estimator.table.observed:
             raise invalid("'bollen_stine' cannot be used with instruments from outside the model.")

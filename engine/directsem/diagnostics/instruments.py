@@ -41,7 +41,9 @@ class InstrumentTests:
 
     @cached_property
     def _score_covariance(self) -> Array:
-        """The design-based covariance of each column's correlation with each residual: (q, q, regressions, groups)."""
+        """The design-based covariance of each column's correlation with each residual: (q, q, regressions,
+        groups).
+        """
         sample, sources, (groups, count, q) = self.sample, self.fit.sources.each, self.residuals.shape
         total = np.zeros((groups, count, q, q))
         if sample.design.df is None and not sample.incomplete and not sample.categories:
@@ -94,7 +96,8 @@ class InstrumentTests:
         if rank >= (n - 1 if design_df is None else design_df):
             return Test(
                 df=df,
-                note=f"The {rank} instruments need more {'rows' if design_df is None else 'clusters'} than there are.",
+                note=f"The {rank} instruments need more {'rows' if design_df is None else 'clusters'} than "
+                "there are.",
             )
         statistic *= ((n - 1) / n) ** 2
         if design_df is not None:

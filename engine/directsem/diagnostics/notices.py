@@ -25,8 +25,10 @@ def about_model(table: Table) -> Iterator[Notice]:
         if len(ones) == 1 and len(loadings) > 2 and table.parameters[row].scaled_by_default:
             yield Notice(
                 code="two_fixed_loadings",
-                message=f"Both '{table.marker(factor)}', as the first indicator, and '{ones[0]}' have loading 1 on "
-                f"'{factor}'. To scale by '{ones[0]}' alone, put it first or write NA*{table.marker(factor)}.",
+                message=f"Both '{table.marker(factor)}', as the first indicator, and '{ones[0]}' have "
+                "loading 1 on "
+                f"'{factor}'. To scale by '{ones[0]}' alone, put it first or write "
+                f"NA*{table.marker(factor)}.",
             )
 
 
@@ -47,7 +49,8 @@ def _improper(fit: Fit) -> Iterator[Notice]:
             own, errors = estimator.measured.variances[:, g], estimator.measured.errors[:, g]
             for index in np.flatnonzero(errors < -1e-12 * np.abs(own)):
                 found.append(
-                    f"the proxy quality of '{table.structural[index]}' is {(own / (own + errors))[index] ** 0.5:.4g}"
+                    f"the proxy quality of '{table.structural[index]}' is "
+                    f"{(own / (own + errors))[index] ** 0.5:.4g}"
                 )
         if (
             not found
@@ -58,7 +61,8 @@ def _improper(fit: Fit) -> Iterator[Notice]:
         for problem in found:
             yield Notice(
                 code="improper_solution",
-                message=f"Improper solution{_within(group)}: {problem}. The sample may be too small, or the model wrong.",
+                message=f"Improper solution{_within(group)}: {problem}. The sample may be too small, or the "
+                "model wrong.",
             )
 
 
@@ -100,8 +104,10 @@ def _weak_scales(fit: Fit) -> Iterator[Notice]:
             if ratios.max() > 2:
                 yield Notice(
                     code="weak_scaling_indicator",
-                    message=f"'{table.observed[others[ratios.argmax()]]}' would be a much stronger scaling indicator for "
-                    f"'{factor}' than '{table.marker(factor)}': it looks about {ratios.max():.1f} times as reliable. To switch, put it first.",
+                    message=f"'{table.observed[others[ratios.argmax()]]}' would be a much stronger scaling "
+                    "indicator for "
+                    f"'{factor}' than '{table.marker(factor)}': it looks about {ratios.max():.1f} times as "
+                    "reliable. To switch, put it first.",
                 )
 
 
@@ -122,8 +128,10 @@ def _uncorrelated_by_default(fit: Fit) -> Iterator[Notice]:
     if pairs:
         yield Notice(
             code="omitted_covariance",
-            message=f"As in lavaan, an exogenous factor and an observed predictor do not covary by default, but here they do. "
-            f"Paths are not biased by this; fit, variances and standardised values can be. Add {listing(pairs)}.",
+            message="As in lavaan, an exogenous factor and an observed predictor do not covary by default, "
+            "but here they do. "
+            "Paths are not biased by this; fit, variances and standardised values can be. Add "
+            f"{listing(pairs)}.",
         )
 
 
@@ -136,8 +144,10 @@ def _weak_blocks(fit: Fit, estimator: Corrected) -> Iterator[Notice]:
     for block, g in np.argwhere(step.borrows[:, None] & (strongest * np.sqrt(fit.sample.counts) < 3.5)):
         yield Notice(
             code="weak_block",
-            message=f"'{fit.table.structural[block]}' is nearly uncorrelated with the other blocks{_within(fit.sample.group_names[g])} "
-            f"(at most {strongest[block, g]:.2f}), and its weights or loadings come from them, so they are mostly noise. "
+            message=f"'{fit.table.structural[block]}' is nearly uncorrelated with the other "
+            f"blocks{_within(fit.sample.group_names[g])} "
+            f"(at most {strongest[block, g]:.2f}), and its weights or loadings come from them, so they are "
+            "mostly noise. "
             "With three items or more, 'croon' does not need other blocks.",
         )
 
@@ -154,20 +164,30 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
         )
         yield Notice(
             code="no_variances",
-            message=f"Variances, covariances and standardised values are missing, because {cause}. Slopes are not affected.",
+            message=f"Variances, covariances and standardised values are missing, because {cause}. Slopes "
+            "are not affected.",
         )
     if np.isnan(point.est[:, -1]).all():
         yield Notice(
             code="no_companion",
-            message='The companion fit is singular, so there are no intervals or tests. Try "intervals": "plain".',
+            message='The companion fit is singular, so there are no intervals or tests. Try "intervals": '
+            '"plain".',
         )
     if estimator.sources.was_smoothed:
         yield Notice(
             code="smoothed_moments",
-            message="The correlations, estimated pair by pair, were not positive definite. Their smallest eigenvalues were raised to 0.001.",
+            message="The correlations, estimated pair by pair, were not positive definite. Their smallest "
+            "eigenvalues were raised to 0.001.",
         )
     if isinstance(estimator, Corrected):
         yield from _weak_blocks(fit, estimator)
+    if fit.settings.small_sample and fit.settings.se != "none":
+        yield Notice(
+            code="shrunk_estimates",
+            message="'small_sample' accepts some bias for a smaller error, and its intervals do not allow "
+            "for that bias. "
+            "Take intervals and tests from a fit without it.",
+        )
     if isinstance(estimator, TwoStage):
         for e in estimator.system.regressions:
             size, names = len(table.observed), estimator.system.names
@@ -184,7 +204,8 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
             if invalid:
                 yield Notice(
                     code="invalid_instruments",
-                    message=f"The model implies that {listing(invalid)} correlate(s) with the error in the equation of '{names[e.dependent]}', which biases it.",
+                    message=f"The model implies that {listing(invalid)} correlate(s) with the error in the "
+                    f"equation of '{names[e.dependent]}', which biases it.",
                 )
     if isinstance(estimator, TwoStage) and fit.settings.se == "standard" and not table.products:
         assumption = "the responses behind ordinal items are normal" if fit.sample.categories else None
@@ -198,7 +219,8 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
             )
             yield Notice(
                 code="textbook_errors",
-                message=f"As in lavaan, 'se' assumes that {assumption}, and can be too small otherwise. {scope} "
+                message=f"As in lavaan, 'se' assumes that {assumption}, and can be too small otherwise. "
+                f"{scope} "
                 'With "se": "robust" or "bootstrap", nothing does.',
             )
     yield from _weak_scales(fit)
@@ -209,7 +231,8 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
         if (radius := np.abs(np.linalg.eigvals(direct)).max()) >= 1:
             yield Notice(
                 code="unstable_loop",
-                message=f"A feedback loop is unstable (its gain is {radius:.3g}), so indirect and total effects have no meaning.",
+                message=f"A feedback loop is unstable (its gain is {radius:.3g}), so indirect and total "
+                "effects have no meaning.",
             )
     if fit.groups > 1 and table.constraints:
         yield Notice(
@@ -219,7 +242,7 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
 
 
 def about_tests(
-    equations: Sequence[Equation], overall: OverallFit, suggestions: Sequence[Suggestion]
+    equations: Sequence[Equation], overall: OverallFit, suggestions: Sequence[Suggestion], robust: bool
 ) -> Iterator[Notice]:
     def names(chosen: list[Equation]) -> str:
         return listing(dict.fromkeys(e.dependent for e in chosen))
@@ -227,23 +250,30 @@ def about_tests(
     if weak := [e for e in equations if any(s.f is not None and s.f < 10 for s in e.first_stage)]:
         yield Notice(
             code="weak_instruments",
-            message=f"The instruments are weak or many (first-stage F below 10) in the equation of {names(weak)}. Such estimates "
+            message="The instruments are weak or many (first-stage F below 10) in the equation of "
+            f"{names(weak)}. Such estimates "
             "lean towards least squares; the default intervals and the Anderson-Rubin sets allow for that.",
         )
     if spanning := [e for e in equations if any(s.df2 < 1 for s in e.first_stage)]:
         yield Notice(
             code="instruments_span_rows",
-            message=f"The instruments span all rows in the equation of {names(spanning)}, so its fit equals (penalised) least squares and has no Sargan test.",
+            message=f"The instruments span all rows in the equation of {names(spanning)}, so its fit equals "
+            "(penalised) least squares and has no Sargan test.",
         )
     best = (
-        f" The addition that would help most is '{suggestions[0].lhs} {suggestions[0].op} {suggestions[0].rhs}'."
+        f" The addition that would help most is '{suggestions[0].lhs} {suggestions[0].op} "
+        f"{suggestions[0].rhs}'."
         if suggestions
         else ""
     )
-    if rejected := [e for e in equations if e.sargan.p_holm is not None and e.sargan.p_holm < 0.05]:
+    tests = [e.robust_overidentification if robust else e.sargan for e in equations]
+    if rejected := [
+        e for e, test in zip(equations, tests, strict=True) if test.p_holm is not None and test.p_holm < 0.05
+    ]:
         yield Notice(
             code="overidentification_rejected",
-            message=f"Some instruments look invalid in the equation of {names(rejected)} (Holm-adjusted p below 0.05), so its slopes may be biased.{best}",
+            message=f"Some instruments look invalid in the equation of {names(rejected)} (Holm-adjusted p "
+            f"below 0.05), so its slopes may be biased.{best}",
         )
     elif overall.chi_square.p is not None and overall.chi_square.p < 0.05:
         what = "model" if overall.scope == "model" else "measurement model"
@@ -257,7 +287,8 @@ def about_sampling(rows: Rows, bootstrap: BootstrapSummary | None) -> Iterator[N
     if lost := rows.dropped.get("missing cells"):
         yield Notice(
             code="rows_dropped",
-            message=f"{lost} of {lost + rows.used} rows were left out for missing cells. This assumes: {rows.assumption}",
+            message=f"{lost} of {lost + rows.used} rows were left out for missing cells. This assumes: "
+            f"{rows.assumption}",
         )
     if bootstrap and bootstrap.used < 0.99 * bootstrap.draws:
         causes = ", ".join(
@@ -265,5 +296,6 @@ def about_sampling(rows: Rows, bootstrap: BootstrapSummary | None) -> Iterator[N
         )
         yield Notice(
             code="failed_draws",
-            message=f"Only {bootstrap.used} of {bootstrap.draws} draws have a value ({causes}), so intervals may be too narrow.",
+            message=f"Only {bootstrap.used} of {bootstrap.draws} draws have a value ({causes}), so "
+            "intervals may be too narrow.",
         )

@@ -71,7 +71,7 @@ def _traces(estimator: Estimator, projections: Sequence[Projection]) -> list[tup
 
 
 def _adjusted(statistic: float, df: int, trace: float, square: float | None) -> float:
-    """Scaled and shifted to the chi-square's mean and variance (Asparouhov and Muthen 2010), or only scaled."""
+    """Given the chi-square's mean and variance (Asparouhov and Muthen 2010), or only its mean."""
     slope = np.sqrt(df / max(square or 0.0, trace**2 / df))
     return float(slope * (statistic - trace) + df)
 

@@ -78,7 +78,7 @@ def factor_correlations(fit: Fit) -> list[Matrix]:
 
 
 def htmt(fit: Fit) -> list[Matrix]:
-    """The mean absolute correlation between two factors' items, over the geometric mean of those within each."""
+    """Mean absolute correlation between two factors' items, over the geometric mean of those within."""
     table, names = fit.table, _first_order(fit.table)
     if len(names) < 2:
         return []

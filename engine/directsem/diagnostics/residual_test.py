@@ -1,8 +1,9 @@
 """Browne's (1984) residual-based statistic, which is chi-square for any consistent estimator.
 
-Moments are [[covariance, mean], [mean', 0]] under the inner product <A, B> = N tr(W A W B) / 2, where W is the
-inverse of the sample covariance matrix, with a 1 for the means. The statistic is the squared length of the
-residual after projection off every direction in which the parameters can move the moments. The batch comes first.
+Moments are [[covariance, mean], [mean', 0]] under the inner product <A, B> = N tr(W A W B) / 2, where W is
+the inverse of the sample covariance matrix, with a 1 for the means. The statistic is the squared length of
+the residual after projection off every direction in which the parameters can move the moments. The batch
+comes first.
 """
 
 from collections.abc import Collection
@@ -72,7 +73,8 @@ class Projection:
         gram: Array = (
             first[..., other[0]] * second[..., other[1]] + first[..., other[1]] * second[..., other[0]]
         )
-        return gram * self.data.n[..., None, None]
+        gram *= self.data.n[..., None, None]
+        return gram
 
     def lengths(self, pairs: tuple[Array, Array]) -> Array:
         """The diagonal of `gram`."""
@@ -80,7 +82,8 @@ class Projection:
         lengths: Array = (
             inner[..., first, first] * inner[..., second, second] + inner[..., first, second] ** 2
         )
-        return lengths * self.data.n[..., None]
+        lengths *= self.data.n[..., None]
+        return lengths
 
     def score(self, pairs: tuple[Array, Array]) -> Array:
         """(groups, draws, pairs)."""

@@ -30,7 +30,7 @@ def _candidates(paths: Paths) -> tuple[list[Parameter], Array]:
 
 
 class Suggestions:
-    """A candidate's statistic is the fall in Browne's when its direction joins the model's, in every group."""
+    """A candidate's statistic is the fall in Browne's when it joins the model, in every group."""
 
     def __init__(self, paths: Paths, projection: Projection, inflation: float) -> None:
         self.projection, (self.candidates, self.pairs) = projection, _candidates(paths)
@@ -75,7 +75,9 @@ class Suggestions:
         return self._best(self._ranked, 10)
 
     def explaining(self, instrument: int, residual: Array, group: int) -> list[Suggestion]:
-        """The candidates that would make an observed column correlate with a residual (weights on the columns)."""
+        """The candidates that would make an observed column correlate with a residual (weights on the
+        columns).
+        """
         p = len(self.projection.implied[0]) - 1
         sd = np.sqrt(np.diag(self.projection.data.observed[group])[:p])
         vectors = self.projection.raw_vectors[group, :p] / sd[:, None]

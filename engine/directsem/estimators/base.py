@@ -50,7 +50,9 @@ class Linearization:
     features: Callable[[int], Features]
     """For a group: (fits, replications, features, rows)."""
     normal_covariance: Array | None
-    """Of the features' means, for the leading fits to which the textbook's formula applies, if it is asked for."""
+    """Of the features' means, for the leading fits to which the textbook's formula applies, if it is asked
+    for.
+    """
 
 
 class Estimator(ABC):

@@ -13,7 +13,8 @@ from directsem.stacks import Array
 
 
 class Coefficients:
-    """Restricted least squares: the nearest point to the free estimates, in the metric of the normal equations.
+    """Restricted least squares: the nearest point to the free estimates, in the metric of the normal
+    equations.
 
     There are K free slopes and E equations, each with an intercept.
     """
@@ -102,7 +103,8 @@ class Coefficients:
         return self.members @ by_slope if len(by_slope) else np.zeros((len(self.members), by_slope.shape[1]))
 
     def operator(self, normal: Array, means: Array, n: Array) -> Array:
-        """The derivative of `solve` in the free slopes and the equations' mean residuals, for all groups at once.
+        """The derivative of `solve` in the free slopes and the equations' mean residuals, for all groups at
+        once.
 
         It is (batch within a group, groups x (K + E), groups x (K + E)).
         """

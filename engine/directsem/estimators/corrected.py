@@ -33,7 +33,9 @@ class Corrected(Estimator):
         table, terms = self.table, model.terms
         self.model, self.structural, self.origins = model, Structural(table), Origins(table)
         self.sources, self.paths = Sources(sample, unbiased=False), model.paths
-        self.measurement = Measurement(model, self.groups, shared)
+        self.measurement = Measurement(
+            model, self.groups, shared, settings.small_sample.pooling if settings.small_sample else 0.0
+        )
         equations = [(terms.names[r.target], r.rows[: r.free]) for r in model.regressions]
         self.coefficients = Coefficients(table, equations, self.groups, shared)
         self.size = size = len(terms.names)

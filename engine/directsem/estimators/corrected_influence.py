@@ -1,8 +1,8 @@
 """First-order errors of `mom` and `croon`, with the measurement step included and no normality assumed.
 
 The measurement step reads only means, covariances within blocks and, where loadings are borrowed, each item's
-covariance with the other blocks' sum. These are nudged in one batch. The latent moments then add their own row
-by row variation.
+covariance with the other blocks' sum. These are nudged in one batch. The latent moments then add their own
+row by row variation.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 
 from directsem import stacks
 from directsem.estimators.base import Linearization
+from directsem.estimators.latent_moments import ProxyRows
 from directsem.moments.source import CACHE_CELLS, Features, stretches
 from directsem.stacks import Array
 
@@ -37,7 +38,7 @@ def _nudged(fit: Corrected, first: Array, second: Array, pulls: Array) -> Array:
         own = slice(group * replications, (group + 1) * replications)
         for some in stretches(count, 16 * CACHE_CELLS // (fit.draw_cells * replications)):
             nudges = np.arange(some.start, some.stop)
-            change = np.zeros((p + 2, p + 1, len(base.n), len(nudges)))
+            change: Array = np.zeros((p + 2, p + 1, len(base.n), len(nudges)))
             rows, columns = np.append(first, [p + 1] * len(pulls))[some], np.append(second, pulls)[some]
             rows, columns, draws = rows.astype(int), columns.astype(int), np.arange(len(nudges))
             change[rows, columns, own, draws] = steps[some, own]
@@ -48,6 +49,28 @@ def _nudged(fit: Corrected, first: Array, second: Array, pulls: Array) -> Array:
             moved = fit.core_of(moments, fit.measure(moments, change[p + 1, :p]), None).values
             slopes[..., group, some] = (moved.reshape(*core.shape[:3], -1) - core) / steps[some, own].T
     return slopes.transpose(2, 1, 0, 3, 4).reshape(replications, -1, groups, count)
+
+
+def _leverage_factors(fit: Corrected, group: int) -> Array:
+    """1 / (1 - leverage) for each row, as in HC3: (replications, 1, rows).
+
+    Products have long tails, and a plain sandwich is too small for them even at N = 400.
+    """
+    model, base, source = fit.model, fit.sources.base, fit.sources.each[group]
+    used = dict.fromkeys(
+        term for r in model.regressions if max(r.terms, default=0) >= fit.size for term in r.terms
+    )
+    proxies = fit.proxies(
+        ProxyRows(model, fit.sample, [model.terms.monomials[term] for term in used]), base, fit.measured
+    )
+    terms = proxies.features(group, proxies.means(None, base.n))(slice(0, source.n))
+    weights = source.weighted(np.ones(source.n))
+    solved = stacks.solve(stacks.batch_last(terms * weights @ terms.mT), stacks.identity(len(used), terms))[0]
+    leverage = weights * (
+        1 / source.n + (terms * (stacks.batch_first(solved) @ terms)).sum(axis=1, keepdims=True)
+    )
+    factors: Array = 1 / (1 - np.minimum(leverage, 0.75))
+    return factors
 
 
 def linearize_corrected(fit: Corrected, higher_start: int) -> Linearization:
@@ -84,7 +107,13 @@ def linearize_corrected(fit: Corrected, higher_start: int) -> Linearization:
     def features(group: int) -> Features:
         project = fit.sources.each[group].projector(lefts[group], rights[group])
         own = [proxies.features(group, mean) for proxies, mean in zip(from_rows, means, strict=True)]
-        return lambda rows: np.concatenate([project(rows), *(each(rows)[None] for each in own)], axis=-2)
+        factors = _leverage_factors(fit, group) if fit.table.products else None
+
+        def of_rows(rows: slice) -> Array:
+            block = np.concatenate([project(rows), *(each(rows)[None] for each in own)], axis=-2)
+            return block if factors is None else np.multiply(block, factors[..., rows], out=block)
+
+        return of_rows
 
     nudged = _nudged(fit, first, second, pulls)
     size, count = len(fit.base.values), nudged.shape[-1]

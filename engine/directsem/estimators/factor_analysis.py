@@ -1,4 +1,6 @@
-"""One-factor maximum likelihood for many correlation matrices at once, with error variances kept at 0 or above."""
+"""One-factor maximum likelihood for many correlation matrices at once, with error variances kept at 0 or
+above.
+"""
 
 from collections.abc import Sequence
 
@@ -13,7 +15,9 @@ MAX_ITERATIONS = 200
 def one_factor(
     correlation: Array, correlated: Sequence[tuple[int, int]], signs: Array
 ) -> tuple[Array, Array]:
-    """Standardised loadings (NaN without a solution) and which error variances are on the boundary: (k, batch)."""
+    """Standardised loadings (NaN without a solution) and which error variances are on the boundary: (k,
+    batch).
+    """
     if len(correlation) == 3:
         return three_items(correlation)
     return newton(correlation, correlated, signs)
@@ -33,12 +37,13 @@ def three_items(correlation: Array) -> tuple[Array, Array]:
 
 
 class _Likelihood:
-    """log det Sigma + tr(R Sigma^-1), in the loadings, error variances and error covariances, in that order."""
+    """log det Sigma + tr(R Sigma^-1), in the loadings, error variances and error covariances."""
 
     def __init__(self, size: int, correlated: Sequence[tuple[int, int]]) -> None:
         self.size, items = size, np.arange(size)
         first, second = np.array(correlated, dtype=int).reshape(-1, 2).T
-        # Each parameter moves Sigma along h (l r' + r l'), with l and r among the unit vectors and the loadings.
+        # Each parameter moves Sigma along h (l r' + r l'), with l and r among the unit vectors and the
+        # loadings.
         self.left = np.concatenate([items, items, first])
         self.right = np.concatenate([np.full(size, size), items, second])
         self.half = np.where(self.left == self.right, 0.5, 1.0)[:, None]
@@ -71,7 +76,7 @@ class _Likelihood:
         return traces
 
     def step(self, point: Array, correlation: Array, inverse: Array) -> Array:
-        """Newton's step where the Hessian is definite, else Fisher's, holding variances that press on zero."""
+        """Newton's step where the Hessian is definite, else Fisher's, holding variances at zero."""
         k = self.size
         sandwich = stacks.multiply(stacks.multiply(inverse, correlation), inverse)
         metric, fitted = self._extended(inverse, point[:k]), self._extended(sandwich, point[:k])
@@ -89,7 +94,8 @@ class _Likelihood:
                 self._traces(rest, rest) * both[..., ~definite] + stacks.identity(len(point), rest) * 1e-3
             )
             step[..., ~definite] = stacks.solve(information, descent[..., ~definite])[0]
-        return step[:, 0] / np.maximum(1.0, 2 * np.abs(step).max(axis=(0, 1)))
+        bounded: Array = step[:, 0] / np.maximum(1.0, 2 * np.abs(step).max(axis=(0, 1)))
+        return bounded
 
 
 def newton(correlation: Array, correlated: Sequence[tuple[int, int]], signs: Array) -> tuple[Array, Array]:

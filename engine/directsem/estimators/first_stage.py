@@ -1,7 +1,7 @@
 """The first stage of 2SLS: the part of each equation's variables that its instruments explain.
 
-Everything here is on the correlation scale. Equations of the same shape are stacked, padded where their numbers
-of instruments differ, so arrays are (rows, columns, equations, batch).
+Everything here is on the correlation scale. Equations of the same shape are stacked, padded where their
+numbers of instruments differ, so arrays are (rows, columns, equations, batch).
 """
 
 from abc import ABC, abstractmethod
@@ -182,7 +182,9 @@ class Overid1(FirstStage):
     """One instrument more than there are predictors, picked one at a time in each sample."""
 
     def _pick(self, shape: Shape, flat: Array) -> tuple[Array, Array]:
-        """The explained covariances, and the chosen columns, (picks, equations, batch), -1 where none is left."""
+        """The explained covariances, and the chosen columns, (picks, equations, batch), -1 where none is
+        left.
+        """
         k, candidates, batch = shape.free, shape.instruments, np.arange(flat.shape[1])
         cross = flat.take(pair_index(candidates, shape.columns, shape.width), 0)
         left = flat.take(np.where(candidates < 0, stacks.ZERO, candidates * (shape.width + 1)), 0)
@@ -268,10 +270,10 @@ class Composites(FirstStage):
         signs[:count] *= members.T @ principal_signs(among * scale * scale[:, None])
         for column in range(count, len(signs)):
             signs[column] = signs[list(system.monomials[column])].prod(axis=0)
-        self.signs = signs
+        self.signs: Array = signs
 
     def _signs(self, batch: int) -> Array:
-        tuned = self.signs.shape[1]
+        tuned = self.signs.shape[-1]
         return self.signs if tuned in (1, batch) else np.repeat(self.signs, batch // tuned, axis=1)
 
     def _flat(self, correlation: Array) -> tuple[Array, Array]:

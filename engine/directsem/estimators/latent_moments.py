@@ -1,7 +1,7 @@
 """Moments of factors from their proxies, by one rule.
 
-If a proxy is its factor plus a normal error of variance v, then the Hermite polynomial H_k(proxy), with
-H_0 = 1, H_1 = h and H_(k+1) = h H_k - k v H_(k-1), has the factor's k-th power as its expected value. Errors of
+If a proxy is its factor plus a normal error of variance v, then the Hermite polynomial H_k(proxy), with H_0 =
+1, H_1 = h and H_(k+1) = h H_k - k v H_(k-1), has the factor's k-th power as its expected value. Errors of
 different proxies are independent, so a product of such polynomials estimates any product of powers.
 """
 
@@ -37,8 +37,8 @@ class ProxyRows:
 
     @cached_property
     def data(self) -> dict[int, tuple[Array, Array | None]]:
-        """For each variable: its items and a constant, or with gaps, its items and which of them are there."""
-        found = {}
+        """For each variable: its items and a constant, or with gaps, its items and their presence."""
+        found: dict[int, tuple[Array, Array | None]] = {}
         for variable in self.highest:
             values = self.sample.values[:, list(self.model.blocks[variable].items)]
             present = ~np.isnan(values)
@@ -53,7 +53,10 @@ class ProxyRows:
 
 
 class Proxies:
-    """The proxies of a batch of samples. `shifts` is where each variable's mean lies from the common centre."""
+    """The proxies of a batch of samples.
+
+    `shifts` is where each variable's mean lies from the common centre.
+    """
 
     def __init__(
         self, rows: ProxyRows, moments: Moments, measured: Measured, shifts: Array, corrected: bool
@@ -139,7 +142,9 @@ class Proxies:
         return means
 
     def features(self, group: int, means: Array) -> Features:
-        """Each row's own estimates less their `means`, for the sample itself: (replications, monomials, rows)."""
+        """Each row's own estimates less their `means`, for the sample itself: (replications, monomials,
+        rows).
+        """
         start = self.rows.sample.groups[group].start
         center = means.reshape(len(means), *self.shape[:2])[:, group].T[..., None]
 

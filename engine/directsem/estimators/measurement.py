@@ -38,7 +38,10 @@ class Measured:
 
 @dataclass(frozen=True)
 class Signs:
-    """Settled once by the whole sample. A sign that changed between resamples would be a jump in the estimate."""
+    """Settled once by the whole sample.
+
+    A sign that changed between resamples would be a jump in the estimate.
+    """
 
     items: Array
     """(p, batch): from the block's first principal component, so that reversed items cannot cancel."""
@@ -49,7 +52,8 @@ class Signs:
 class Measurement:
     """Letters follow Dijkstra: u are a block's unit weights and w its weights from the other blocks."""
 
-    def __init__(self, model: Blocks, groups: int, shared: Collection[int]) -> None:
+    def __init__(self, model: Blocks, groups: int, shared: Collection[int], pooling: float) -> None:
+        self.pooling = pooling
         self.model, table, blocks = model, model.table, model.blocks
         self.block_of = np.zeros(len(table.observed), dtype=int)
         for index, block in enumerate(blocks):
@@ -121,6 +125,17 @@ class Measurement:
         """The covariances of the blocks' weighted sums."""
         return np.tensordot(self.members, (self.members @ (covariance * weights)) * weights[:, None], 1)
 
+    def _pooled(self, loadings: Array, signs: Array, within: Array, n: Array) -> Array:
+        """Standardised loadings drawn towards their block's common value, as if by `pooling` more rows.
+
+        In a small sample the scaling indicator's loading can be near zero, and every path is divided by it.
+        """
+        common = np.sqrt(np.maximum(self._strength(signs, within), 0.0))[self.block_of] * signs
+        own = np.clip(loadings, -1.0, 1.0) * np.sign(self.members @ (signs * loadings))[self.block_of]
+        return np.where(
+            self.lone[self.block_of, None], 1.0, (n * own + self.pooling * common) / (n + self.pooling)
+        )
+
     def measure(self, moments: Moments, means: Array, signs: Signs, nudge: Array | float = 0.0) -> Measured:
         """`nudge` is added to the items' covariances with the other blocks, for numerical derivatives."""
         of, sd, within = self.block_of, moments.sd, moments.correlation[self.first, self.second]
@@ -143,6 +158,11 @@ class Measurement:
             failures = marked(
                 failures, np.isnan(direction[items]).any(axis=(0, 1)), Failure.FACTOR_ANALYSIS_FAILED
             )
+        if self.pooling:
+            direction = self._pooled(
+                direction * np.sqrt(np.maximum(strength, 0.0))[of], signs.items, within, moments.n
+            )
+            strength, boundary = np.ones_like(strength), np.zeros_like(boundary)
         unit = (direction * sd)[self.markers] / self.scales
         loadings = direction * sd / unit[of]
         variances = strength * unit**2 - self._lone_errors / self.scales**2

@@ -46,8 +46,8 @@ def cross_validate(
 ) -> Array:
     """Mean squared error of prediction in held-out rows: (equations, groups x replications, grid).
 
-    `moments_of` gives the moments of training sets, and of all rows with products centred as in each of those.
-    The held-out rows' sums of squares are the difference, which also serves where single rows have no
+    `moments_of` gives the moments of training sets, and of all rows with products centred as in each of
+    those. The held-out rows' sums of squares are the difference, which also serves where single rows have no
     meaning, as for EM and polychoric moments.
     """
     count, tuned = int(folds.max()) + 1, len(sample.counts) * sample.replications

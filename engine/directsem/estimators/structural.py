@@ -9,7 +9,9 @@ from directsem.stacks import Array
 
 
 class Structural:
-    """Joins a solution of the measurement table, in which the S structural variables are free, to the model's."""
+    """Joins a solution of the measurement table, in which the S structural variables are free, to the
+    model's.
+    """
 
     def __init__(self, table: Table) -> None:
         self.table, self.terms = table, Terms(table)

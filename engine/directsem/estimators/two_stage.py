@@ -61,6 +61,7 @@ class TwoStage(Estimator):
         q, count = len(system.names), self.variances.unknowns
         self.own_cells = max(q**2, count**2, len(table.variables) ** 2) * self.groups
         self.own_seconds = self.groups * self.fits * (5e-6 + 2e-8 * (q**2 + count**2) + 3e-11 * count**3)
+        self.own_seconds *= 6 if settings.iterated else 1
         if min(sample.counts) < 2 * q or settings.overid1:
             self.own_seconds += 2e-10 * len(equations) * q**2 * min(q, *sample.counts)
 
@@ -202,7 +203,7 @@ class TwoStage(Estimator):
         )
 
     def _correct_squares(self, values: Array, variances: Array) -> None:
-        """The square of an indicator exceeds its factor's by the error variance, which the intercept took up."""
+        """An indicator's square exceeds its factor's by the error variance, which the intercept took."""
         for row in self.table.product_rows:
             p = self.table.parameters[row]
             if p.parts == (p.parts[0],) * 2:
@@ -216,8 +217,10 @@ class TwoStage(Estimator):
     def culprits(self, failure: Failure) -> list[str]:
         found, stage = [], self.first_stage
         for shape, explained in zip(stage.shapes, stage.explained(self.moments.correlation), strict=True):
-            unique = second_stage(shape, explained, self.moments.sd[shape.columns], None)[1].all(axis=-1)
-            found += [e.target for e, regular in zip(shape.equations, unique, strict=True) if not regular]
+            unique = second_stage(shape, explained, self.moments.sd[shape.columns], None)[1]
+            found += [
+                e.target for e, regular in zip(shape.equations, unique, strict=True) if not regular.all()
+            ]
         return found if failure == Failure.SINGULAR_EQUATION else []
 
     def linearize(self, textbook: bool) -> Linearization:

@@ -1,7 +1,7 @@
 """First-order errors of 2SLS and ridge, in closed form. The batch comes first in this module.
 
-Every statistic moves with a bilinear form l'Ur in the moments' error U, so K statistics need K pairs of vectors
-and no matrix of moments by moments.
+Every statistic moves with a bilinear form l'Ur in the moments' error U, so K statistics need K pairs of
+vectors and no matrix of moments by moments.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ def _inverse(matrices: Array) -> Array:
 
 
 def _equations(fit: TwoStage, moments: Moments, values: Array, textbook: bool) -> tuple[Array, Array, Array]:
-    """The pairs for slopes (fitted predictor, residual) and intercepts (residual, 1), and their coefficients."""
+    """Pairs for slopes (fitted value, residual) and intercepts (residual, 1), and their coefficients."""
     layout, base, q = fit.coefficients, fit.moments, len(fit.system.names)
     count, same = len(layout.owner), layout.owner[:, None] == layout.owner
     spread = np.tile(fit.terms @ base.sd, fit.fits)
@@ -91,7 +91,9 @@ def _product_pairs(fit: TwoStage, centers: Array) -> tuple[Array, Array]:
 
 
 def _center_slopes(fit: TwoStage, centers: Array) -> Array:
-    """How the core moves with the centre of each column in a product: (fits, replications, groups x K, centres)."""
+    """How the core moves with the centre of each column in a product: (fits, replications, groups x K,
+    centres).
+    """
     raw, count = fit.sources.base, len(centers)
     steps = 1e-6 * fit.sample.pooled(raw.sd, raw.n)[centers]
     center = np.repeat(fit.sample.pooled(raw.mean, raw.n)[..., None], count, axis=-1)
@@ -105,7 +107,8 @@ def _center_slopes(fit: TwoStage, centers: Array) -> Array:
 
 
 def _as_if_independent(fit: TwoStage, coefficients: Array, covariance: Array) -> None:
-    """Rescales slopes and intercepts to the errors of restricted 2SLS, which pools equations as if independent.
+    """Rescales slopes and intercepts to the errors of restricted 2SLS, which pools equations as if
+    independent.
 
     Only the textbook's fit gets this. The companion keeps the covariances between equations.
     """
@@ -174,7 +177,8 @@ def linearize_two_stage(fit: TwoStage, textbook: bool) -> Linearization:
     if covariance is not None and layout.restricted:
         _as_if_independent(fit, coefficients[0], covariance[0])
     if covariance is not None and fit.sample.categories:
-        # The textbook's errors are too small unless the responses are normal, so the companion takes a sandwich.
+        # The textbook's errors are too small unless the responses are normal, so the companion takes a
+        # sandwich.
         covariance = covariance[:1]
     return Linearization(
         coefficients, lambda group: sources[group].projector(left[group], right[group]), covariance

@@ -16,7 +16,7 @@ from directsem.model.paths import Paths
 from directsem.stacks import Array, multiply, transposed
 
 _MAX_ITERATIONS = 500
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-8
 
 
 def _through(matrix: Array, effects: Array, side: Array) -> Array:
@@ -37,7 +37,8 @@ class _Entries:
 
     def __call__(self, gram: Array) -> Array:
         flat = gram.reshape(-1, gram.shape[2])
-        entries, crossed = flat.take(self._index[0], 0), flat.take(self._index[2], 0)
+        entries: Array = flat.take(self._index[0], 0)
+        crossed = flat.take(self._index[2], 0)
         entries *= flat.take(self._index[1], 0)
         crossed *= flat.take(self._index[3], 0)
         entries += crossed

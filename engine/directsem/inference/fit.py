@@ -44,8 +44,8 @@ class Point:
 
 
 class Fit:
-    """The outputs, whose errors are wanted, are for each group: the estimates that are not fixed, the same from
-    any companion fit, and the standardised values of the fit that intervals come from.
+    """The outputs, whose errors are wanted, are for each group: the estimates that are not fixed, the same
+    from any companion fit, and the standardised values of the fit that intervals come from.
     """
 
     def __init__(
@@ -87,7 +87,9 @@ class Fit:
 
     @cached_property
     def batch(self) -> int:
-        """Draws to compute at once: what the cache holds, or with many rows what keeps the matrix product busy."""
+        """Draws to compute at once: what the cache holds, or with many rows what keeps the matrix product
+        busy.
+        """
         sample, cells = self.sample, self.estimator.draw_cells * self.sample.replications
         cached = 2 * CACHE_CELLS // (cells * self.estimator.fits)
         wanted = min(max(cached, 256 if sample.n > 5000 else 128), 2**22 // cells, 1024)
@@ -105,7 +107,7 @@ class Fit:
     def memory(self) -> int:
         """Roughly the bytes that the fit takes at its peak."""
         columns = self.estimator.sources.each[0].size
-        data = 3 * columns * self.sample.values.shape[-1] + self.groups * columns**3
+        data: int = 3 * columns * self.sample.values.shape[-1] + self.groups * columns**3
         parameters = self.groups * len(self.table.parameters)
         return 8 * (
             data
@@ -194,7 +196,10 @@ class Fit:
 
 
 def matrix_root(covariance: Array) -> Array:
-    """X with X X' equal to each covariance matrix, which may be singular. It is NaN for one that is not finite."""
+    """X with X X' equal to each covariance matrix, which may be singular.
+
+    It is NaN for one that is not finite.
+    """
     finite = np.isfinite(covariance).all(axis=(-2, -1), keepdims=True)
     scale = np.sqrt(np.abs(covariance.diagonal(0, -2, -1)))[..., None]
     safe, unit = np.where(scale > 0, scale, 1.0), np.eye(covariance.shape[-1])

@@ -33,7 +33,7 @@ class Quantities:
         count = self.listed + 2 * len(self._to)
         self.turning_points: dict[int, int] = {}
         """For the row of each square that has one, the position of its turning point."""
-        self._vertices = []
+        self._vertices: list[tuple[int, int | None]] = []
         for row in table.product_rows:
             p = parameters[row]
             powers = [
@@ -48,9 +48,11 @@ class Quantities:
         extra = np.ones(self.count - len(parameters), dtype=bool)
         self.varying = np.flatnonzero(np.append(np.isnan(table.fixed_values), extra))
         self.std_varying = np.flatnonzero(np.append(table.fixed_values != 0, extra)[:count])
-        # Standardising multiplies by entries of [scales, loading scales, error scales, 1] and divides by two more.
+        # Standardising multiplies by entries of [scales, loading scales, error scales, 1] and divides by two
+        # more.
         size, one = len(at), 3 * len(at)
         factors = []
+        up: list[int]
         for row, p in enumerate(parameters):
             if p.op == "~1":
                 up, down = [], [at[p.lhs], one]

@@ -19,7 +19,7 @@ def families(system: System) -> list[tuple[str, ...]]:
 
 
 def _groupings(system: System, equation: Equation, family: list[tuple[str, ...]]) -> list[Sums]:
-    """Those that identify the equation, of: single items; a sum a factor; own sums and one sum of the rest."""
+    """Those that identify the equation, of: single items; a sum a factor; own sums and one of the rest."""
     exogenous = tuple((column,) for column in equation.predictors if column in equation.instruments)
     members: dict[tuple[str, ...], list[int]] = {}
     for column in equation.instruments:

@@ -9,7 +9,7 @@ import numpy as np
 
 from directsem.errors import listing, suggestion
 from directsem.model.syntax import Definition, Equality, Parameter, Statements
-from directsem.model.tokens import Place
+from directsem.model.tokens import NOWHERE, Place
 from directsem.stacks import Array
 
 _NEGLIGIBLE = 1e-11
@@ -22,7 +22,7 @@ class Constraint:
     weights: dict[int, float]
     value: float = 0.0
     text: str = ""
-    place: Place = Place()
+    place: Place = NOWHERE
 
 
 def ordered_definitions(statements: Statements, parameters: Sequence[Parameter]) -> tuple[Definition, ...]:

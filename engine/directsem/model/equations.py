@@ -65,7 +65,7 @@ class System:
         self.linear = table.measurement if table.products else table
         self.paths = Paths(self.linear)
         self.variables = [*table.observed, *outside_instruments(table, given or {})]
-        self._columns = {(index,): index for index in range(len(self.variables))}
+        self._columns: dict[tuple[int, ...], int] = {(index,): index for index in range(len(self.variables))}
         self.stand_ins = {name: self._stand_in(name) for name in table.variables}
         markers = {table.marker(factor) for factor in table.latent}
         self.equations = [self._equation(name) for name in table.variables if name not in markers]

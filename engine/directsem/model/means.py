@@ -8,10 +8,13 @@ from directsem.stacks import Array
 
 
 class Origins:
-    """Estimators put every scaling indicator's intercept at zero. This moves factors to the model's origins.
+    """Estimators put every scaling indicator's intercept at zero.
 
-    Adding d to a factor's values adds d to its intercept and takes slope times d from the intercept of all that
-    it affects. Each factor has one fixed intercept, its own or its scaling indicator's, which determines d.
+    This moves factors to the model's origins.
+
+    Adding d to a factor's values adds d to its intercept and takes slope times d from the intercept of all
+    that it affects. Each factor has one fixed intercept, its own or its scaling indicator's, which determines
+    d.
     """
 
     def __init__(self, table: Table) -> None:
@@ -23,7 +26,8 @@ class Origins:
             if table.parameters[pins[-1]].free:
                 raise table.parameters[marker].place.error(
                     "unidentified",
-                    f"The intercepts of '{factor}' and of its scaling indicator '{table.marker(factor)}' cannot "
+                    f"The intercepts of '{factor}' and of its scaling indicator '{table.marker(factor)}' "
+                    "cannot "
                     "both be free. Fix one, as in '~ 0*1'.",
                 )
         markers = {table.intercept_row(table.marker(factor)) for factor in table.latent}

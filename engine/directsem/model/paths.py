@@ -57,8 +57,9 @@ class Network:
 class Paths:
     """Writes the p observed variables as T e, where e holds the errors and T = [I, effects].
 
-    The first p errors are those of observed variables that affect nothing. The others belong to the `parents`:
-    factors and observed predictors. Keeping the identity block implicit saves most of the arithmetic.
+    The first p errors are those of observed variables that affect nothing. The others belong to the
+    `parents`: factors and observed predictors. Keeping the identity block implicit saves most of the
+    arithmetic.
     """
 
     def __init__(self, table: Table) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from directsem.limits import Limits
 from directsem.model.expressions import Expression, number, parse_expression
 from directsem.model.spec import ModelSpec, Term
-from directsem.model.tokens import Cursor, Place, Token, quote, statements
+from directsem.model.tokens import NOWHERE, Cursor, Place, Token, quote, statements
 
 _REFUSED_OPERATORS = {
     "<~": "Formative composites (<~) are not supported. Regress the outcome on the items instead.",
@@ -41,8 +41,8 @@ class Parameter:
     """Added by the defaults, not named in the model."""
     scaled_by_default: bool = False
     """Fixed at 1 only for being a first loading."""
-    place: Place = Place()
-    lhs_place: Place = Place()
+    place: Place = NOWHERE
+    lhs_place: Place = NOWHERE
 
     @cached_property
     def rhs(self) -> str:
@@ -212,7 +212,7 @@ def _spec_term(lhs: str, op: str, term: str | Term) -> Parameter:
         pieces = re.findall(r'\s*"((?:[^"]|"")+)"\s*|([^:]+)', term.name)
         parts = [quoted.replace('""', '"') or plain.strip() for quoted, plain in pieces] or [""]
     if not lhs or not all(parts):
-        raise Place().error("syntax_error", f"A name is empty in '{lhs} {op} {term.name}'.")
+        raise NOWHERE.error("syntax_error", f"A name is empty in '{lhs} {op} {term.name}'.")
     bare = Parameter(lhs, op, tuple(parts), label=term.label or None, value=term.value)
     return merged(bare, replace(bare, value=None, freed=term.free))
 
@@ -222,7 +222,7 @@ def _from_spec(spec: ModelSpec, limits: Limits) -> Statements:
     for op, section in (("=~", spec.factors), ("~", spec.regressions)):
         for lhs, terms in section.items():
             if not terms:
-                raise Place().error("syntax_error", f"'{lhs}' has an empty list of terms.")
+                raise NOWHERE.error("syntax_error", f"'{lhs}' has an empty list of terms.")
             found.parameters += [_spec_term(lhs, op, term) for term in terms]
     found.parameters += [_spec_term(lhs, "~~", term) for lhs, term in spec.covariances]
     found.parameters += [Parameter(name, "~1", (), i.label, i.value) for name, i in spec.intercepts.items()]
@@ -230,7 +230,7 @@ def _from_spec(spec: ModelSpec, limits: Limits) -> Statements:
     for text, op in [*texts, *((text, "==") for text in spec.constraints)]:
         cursors = statements(text, numbered=False)
         if len(cursors) != 1 or all(token.kind != op for token in cursors[0].tokens):
-            raise Place().error("syntax_error", f"'{text}' must be a single statement with '{op}'.")
+            raise NOWHERE.error("syntax_error", f"'{text}' must be a single statement with '{op}'.")
         _statement(cursors[0], found, limits)
     return found
 
@@ -245,5 +245,5 @@ def parse(model: str | ModelSpec, limits: Limits) -> Statements:
     else:
         found = _from_spec(model, limits)
     if not found.parameters:
-        raise Place().error("empty_model", "The model has no terms. Write one such as 'f =~ x1 + x2 + x3'.")
+        raise NOWHERE.error("empty_model", "The model has no terms. Write one such as 'f =~ x1 + x2 + x3'.")
     return found

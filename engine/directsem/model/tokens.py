@@ -30,6 +30,9 @@ class Place:
         return DirectSEMError(code, detail, self.line, self.column)
 
 
+NOWHERE = Place()
+
+
 @dataclass(frozen=True)
 class Token:
     kind: str

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from directsem.stacks import Array
 
@@ -15,6 +15,7 @@ FAR = 9.0
 """Stands for an infinite cut point."""
 MAX_CORRELATION = 0.999
 _TINY = 1e-15
+_PANEL_NODES = 7
 
 
 def density(x: Array) -> Array:
@@ -98,7 +99,7 @@ def _root(derivatives: Callable[[Array, Array], tuple[Array, Array]], start: Arr
         active = active[~settled & (upper - lower > 1e-7) & np.isfinite(score)]
         if not len(active):
             break
-    return rho.reshape(start.shape)
+    return np.reshape(rho, start.shape)
 
 
 def polychoric(tables: Array, first: Array, second: Array, start: Array) -> Array:
@@ -119,7 +120,9 @@ def polychoric(tables: Array, first: Array, second: Array, start: Array) -> Arra
 
 
 def cut_slopes(first: Array, second: Array, rho: Array) -> Array:
-    """How each inner cut point of the first item moves mass into the cells just below it: (cuts, categories, ...)."""
+    """How each inner cut point of the first item moves mass into the cells just below it: (cuts, categories,
+    ...).
+    """
     given = special.ndtr((second - rho * first[:, None]) / np.sqrt(1 - rho**2))
     slopes: Array = density(first)[:, None] * np.diff(given, axis=1, prepend=0.0, append=1.0)
     return slopes
@@ -139,8 +142,35 @@ def polyserial_scores(rho: Array, z: Array, lower: Array, upper: Array) -> tuple
     return slope, bend - slope**2
 
 
+def support(codes: Array, x: Array) -> tuple[sparse.csr_array, Array, Array]:
+    """A few points (code, x) and weights on rows, so that a sum over rows of a smooth function is one over
+    points.
+
+    The points are the distinct rows, or if those are many, Chebyshev nodes in panels of 0.4 standard
+    deviations.
+    """
+    rows = np.flatnonzero(~np.isnan(x))
+    width, nodes = 0.4 * x[rows].std(), np.polynomial.chebyshev.chebpts1(_PANEL_NODES)
+    points, point_of = np.unique(x[rows] + 1j * codes[rows], return_inverse=True)
+    panels, panel_of = np.unique(np.floor(x[rows] / width) + 1j * codes[rows], return_inverse=True)
+    weights, index = np.ones((len(rows), 1)), point_of[:, None]
+    if len(points) > len(panels) * _PANEL_NODES:
+        at_rows, at_nodes = (
+            np.vander(v, _PANEL_NODES) for v in (2 * (x[rows] / width - panels.real[panel_of]) - 1, nodes)
+        )
+        weights, index = (
+            at_rows @ np.linalg.inv(at_nodes),
+            panel_of[:, None] * _PANEL_NODES + np.arange(_PANEL_NODES),
+        )
+        points = ((panels.real[:, None] + (nodes + 1) / 2) * width + 1j * panels.imag[:, None]).ravel()
+    matrix = sparse.csr_array(
+        (weights.ravel(), (index.ravel(), np.repeat(rows, index.shape[1]))), (len(points), len(x))
+    )
+    return matrix, points.imag.astype(int), points.real
+
+
 def polyserial(weights: Array, z: Array, lower: Array, upper: Array, start: Array) -> Array:
-    """All arguments are (rows, draws), except `start`, (draws,)."""
+    """All arguments are (points, draws), except `start`, (draws,)."""
 
     def derivatives(rho: Array, active: Array) -> tuple[Array, Array]:
         slope, bend = polyserial_scores(rho, z[:, active], lower[:, active], upper[:, active])

@@ -63,7 +63,8 @@ class CrossProducts:
             packed = np.zeros((*buffer.shape[:2], draws))
             for rows in stretches(count, buffer.shape[2]):
                 packed += self._products(rows, buffer) @ multipliers[:, rows].astype(float).T
-        return packed.swapaxes(0, 1).reshape(packed.shape[1], -1).take(self.index, axis=0)
+        sums: Array = packed.swapaxes(0, 1).reshape(packed.shape[1], -1).take(self.index, axis=0)
+        return sums
 
 
 def without_rounding(covariance: Array, mean: Array) -> Array:
@@ -76,7 +77,8 @@ class NormalTheory(Source):
     def normal_covariance(self, left: Array, right: Array) -> Array:
         metric = np.zeros((self.base.n.size, self.size + 1, self.size + 1))
         metric[:, :-1, :-1], metric[:, -1, -1] = stacks.batch_first(self.base.covariance), 1.0
-        return stacks.bilinear_gram(metric, left, right) / self.n
+        covariance: Array = stacks.bilinear_gram(metric, left, right) / self.n
+        return covariance
 
 
 class Complete(NormalTheory):

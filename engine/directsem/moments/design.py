@@ -72,7 +72,7 @@ class Design:
         return lru_cache(maxsize=1)(partial(_counts, self.block, self._slots))
 
     def bootstrap(self, seed: int, draws: slice) -> Array:
-        """Counts of each row. Under a design they are Rao and Wu's: one unit fewer a stratum, scaled back up."""
+        """Counts of each row; under a design Rao and Wu's, with one unit fewer a stratum, scaled up."""
         counts = np.empty((draws.stop - draws.start, len(self.strata)), dtype=np.uint8)
         for block in range(draws.start // self.block, -(-draws.stop // self.block)):
             first = block * self.block
@@ -101,7 +101,7 @@ class Design:
     def jackknife(self, sets: Array, strata: Array, draws: slice) -> Array:
         kept = sets != np.arange(draws.start, draws.stop)[:, None]
         if not self.declared:
-            return kept.view(np.uint8)
+            return np.asarray(kept, dtype=np.uint8)
         within = self.strata == strata[draws, None]
         gain = within.sum(axis=1, keepdims=True) / (within & kept).sum(axis=1, keepdims=True)
         return self._to_rows(kept * np.where(within, gain, 1.0))

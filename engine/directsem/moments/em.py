@@ -25,16 +25,13 @@ class _Gaps:
     """The incomplete rows that lack the same number of cells, k."""
 
     rows: Array
-    """Positions among the incomplete rows."""
-    missing: Array
-    """(k, rows): the columns that each lacks."""
+    cells: Array
+    """(k, rows): the numbers of the cells that each lacks."""
     patterns: Array
     """(k, patterns): the distinct sets of missing columns."""
     pattern_of: Array
-    members: sparse.csr_array
-    """(patterns, rows)."""
     scatter: sparse.csr_array
-    """Adds each pattern's k x k block into a flat p x p matrix."""
+    """Adds each row's k x k block into a flat p x p matrix."""
 
 
 def _indicator(positions: Array, size: int) -> sparse.csr_array:
@@ -43,74 +40,100 @@ def _indicator(positions: Array, size: int) -> sparse.csr_array:
 
 
 class ExpectationMaximization(Source):
+    """Only the missing cells are worked on in each step: the rest of the sums of squares never changes."""
+
     def __init__(self, values: Array, weights: Array | None, unbiased: bool) -> None:
         super().__init__(values, weights, unbiased)
         self._absent = np.isnan(values[0])
-        self._incomplete = self._absent.any(axis=0)
-        self._whole = CrossProducts(values[..., ~self._incomplete], None)
-        self._filled = np.nan_to_num(values[0][:, self._incomplete])
+        self._cell_count = int(np.count_nonzero(self._absent))
 
     @property
     def draw_cells(self) -> int:
-        return int(self.size**2 + self._filled.size)
+        return self.size**2 + 2 * self._cell_count
 
     @property
     def draw_seconds(self) -> float:
-        return super().draw_seconds + 5e-8 * self._filled.size * (1 + 30 * float(self._absent.mean()))
+        steps = 10 + 60 * self._cell_count / (self.size * self.n)
+        return super().draw_seconds + steps * (3e-8 * self._cell_count + 1e-8 * self.size**2)
+
+    @cached_property
+    def _known(self) -> CrossProducts:
+        return CrossProducts(np.nan_to_num(self.values), None)
+
+    @cached_property
+    def _by_column(self) -> list[tuple[int, slice, Array]]:
+        """Missing cells are numbered column by column.
+
+        For each column: its cells, and their rows with a 1 added.
+        """
+        ends, found = np.cumsum(self._absent.sum(axis=1)).tolist(), []
+        for column in np.flatnonzero(self._absent.any(axis=1)).tolist():
+            rows = self._known.values[0][:, self._absent[column]].T
+            found.append(
+                (
+                    column,
+                    slice(ends[column] - len(rows), ends[column]),
+                    np.hstack([rows, np.ones((len(rows), 1))]),
+                )
+            )
+        return found
 
     @cached_property
     def _gaps(self) -> list[_Gaps]:
-        absent = self._absent[:, self._incomplete]
-        counts, gaps = absent.sum(axis=0), []
-        for count in np.unique(counts):
+        counts, numbered, gaps = self._absent.sum(axis=0), np.flatnonzero(self._absent), []
+        for count in np.unique(counts[counts > 0]):
             rows = np.flatnonzero(counts == count)
-            missing = np.nonzero(absent[:, rows].T)[1].reshape(len(rows), count).T
+            missing = np.nonzero(self._absent[:, rows].T)[1].reshape(len(rows), count).T
             patterns, pattern_of = np.unique(missing, axis=1, return_inverse=True)
-            cells = (patterns[:, None] * self.size + patterns).ravel()
-            members = _indicator(pattern_of.ravel(), patterns.shape[1])
-            gaps.append(
-                _Gaps(rows, missing, patterns, pattern_of.ravel(), members, _indicator(cells, self.size**2))
-            )
+            cells = np.searchsorted(numbered, missing * self.n + rows)
+            scatter = _indicator((missing[:, None] * self.size + missing).ravel(), self.size**2)
+            gaps.append(_Gaps(rows, cells, patterns, pattern_of.ravel(), scatter))
         return gaps
 
-    def _expect(self, mean: Array, precision: Array, weights: Array) -> tuple[Array, Array]:
-        """The incomplete rows with expected values filled in, (draws, p, rows), and their summed uncertainty.
+    def _expect(self, mean: Array, precision: Array, weights: list[Array]) -> Array:
+        """What the missing cells are expected to add to the sums of squares, with their sums in a last row.
 
-        With K the precision matrix, the missing part M of a row has covariance K_MM^-1 given the rest, and its
-        expected value is the one that zeroes part M of K (x - mean).
+        With K the precision matrix, the missing part M of a row has covariance K_MM^-1 given the rest, and
+        its expected value is the one that zeroes part M of K (x - mean). `weights` are (rows, draws) for each
+        gap.
         """
         p, draws = mean.shape
-        by_draw = np.ascontiguousarray(stacks.batch_first(precision))
-        pull = (by_draw.reshape(-1, p) @ self._filled).reshape(draws, p, -1)
-        offset = np.einsum("ijb,jb->ib", precision, mean)
-        completed = np.repeat(self._filled[None], draws, axis=0)
-        uncertainty = np.zeros((p * p, draws))
-        for gaps in self._gaps:
-            conditional = stacks.invert(precision[gaps.patterns[:, None], gaps.patterns])[0]
-            gap = offset[gaps.missing] - pull[:, gaps.missing, gaps.rows].transpose(1, 2, 0)
-            expected = np.einsum("ijrb,jrb->bir", conditional.take(gaps.pattern_of, axis=2), gap)
-            completed[:, gaps.missing, gaps.rows] = expected
-            uncertainty += gaps.scatter @ (conditional * (gaps.members @ weights[gaps.rows])).reshape(
-                -1, draws
+        pulls = np.concatenate([-precision, np.einsum("ijb,jb->ib", precision, mean)[:, None]], axis=1)
+        cells, added = np.empty((self._cell_count, draws)), np.zeros((p + 1, p, draws))
+        for column, span, rows in self._by_column:
+            np.matmul(rows, pulls[column], out=cells[span])
+        among = np.zeros((p * p, draws))
+        for gaps, weight in zip(self._gaps, weights, strict=True):
+            conditional = stacks.invert(precision[gaps.patterns[:, None], gaps.patterns])[0].take(
+                gaps.pattern_of, axis=2
             )
-        return completed, uncertainty.reshape(p, p, draws)
+            expected = np.einsum("ijrb,jrb->irb", conditional, cells.take(gaps.cells, axis=0))
+            cells[gaps.cells] = expected * weight
+            conditional += expected * expected[:, None]
+            conditional *= weight
+            among += gaps.scatter @ conditional.reshape(-1, draws)
+        for column, span, rows in self._by_column:
+            added[:, column] = rows.T @ cells[span]
+        added[:p] += stacks.transposed(added[:p]) + among.reshape(p, p, draws)
+        return added
 
     def _iterate(self, multipliers: Array, start_mean: Array, start_covariance: Array) -> Moments:
         weights = self.weighted(multipliers)
-        n, whole = weights.sum(axis=1), self._whole.sums(weights[:, ~self._incomplete])
-        weights = weights[:, self._incomplete]
+        known, by_gap = (
+            self._known.sums(weights),
+            [np.ascontiguousarray(weights[:, gaps.rows].T) for gaps in self._gaps],
+        )
+        n, known = known[-1, -1], known[:, :-1]
         mean, covariance = np.repeat(start_mean, len(n), -1), np.repeat(start_covariance, len(n), -1)
         failures, active = no_failures(len(n)), np.arange(len(n))
         for _ in range(_MAX_ITERATIONS):
-            old_mean, old, w = mean[:, active], covariance[:, :, active], weights[active]
+            old_mean, old = mean.take(active, -1), covariance.take(active, -1)
             precision, log_determinant = stacks.invert(old)
             inflation = (stacks.diagonal(precision) * stacks.diagonal(old)).max(axis=0)
             singular = np.isnan(log_determinant) | ~(inflation < _SINGULAR)
-            completed, uncertainty = self._expect(old_mean, precision, w.T)
-            weighted = completed * w[:, None]
-            new_mean = (whole[-1, :-1][:, active] + weighted.sum(axis=2).T) / n[active]
-            squares = whole[:-1, :-1, active] + stacks.batch_last(weighted @ completed.mT) + uncertainty
-            new = (squares + stacks.transposed(squares)) / (2 * n[active]) - new_mean * new_mean[:, None]
+            averages = (known.take(active, -1) + self._expect(old_mean, precision, by_gap)) / n[active]
+            new_mean = averages[-1]
+            new = (averages[:-1] + stacks.transposed(averages[:-1])) / 2 - new_mean * new_mean[:, None]
             sd = np.sqrt(stacks.diagonal(old))
             change = np.maximum(
                 np.abs((new - old) / sd / sd[:, None]).max(axis=(0, 1)),
@@ -119,7 +142,9 @@ class ExpectationMaximization(Source):
             mean[:, active], covariance[:, :, active] = new_mean, new
             failures[active[singular]] = Failure.EM_SINGULAR
             # On the way to a singular matrix the steps shrink with its smallest eigenvalue.
-            active = active[~singular & ~(change * np.maximum(inflation / 100, 1) < _TOLERANCE)]
+            going = ~singular & ~(change * np.maximum(inflation / 100, 1) < _TOLERANCE)
+            if not going.all():
+                active, by_gap = active[going], [weight.compress(going, axis=1) for weight in by_gap]
             if not len(active):
                 break
         failures = marked(failures, np.isin(np.arange(len(n)), active), Failure.EM_NOT_CONVERGED)
@@ -138,7 +163,7 @@ class ExpectationMaximization(Source):
         return stacks.invert(self.base.covariance / self.inflation(self.base.n))[0][..., 0]
 
     def _patterns(self, rows: slice) -> tuple[Array, Array, Array]:
-        """Each pattern's inverse covariance K, padded with zeros; each row's pattern; and (K (x - mean), 1)."""
+        """Each pattern's inverse covariance K, zero-padded; each row's pattern; and (K (x - mean), 1)."""
         absent, full = self._absent[:, rows].T, self._precision
         keys = np.ascontiguousarray(np.packbits(absent, axis=1))
         _, first, pattern_of = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
@@ -162,8 +187,8 @@ class ExpectationMaximization(Source):
     def _information(self) -> tuple[tuple[Array, Array], Array]:
         """The observed information of one row, as an LU factor on a unit diagonal, and that scale.
 
-        Along D = [d covariance, d mean] its quadratic form is the sum over patterns of tr(D' K D M), where M is
-        the weighted sum of (z, 1)(z, 1)' with z = K (x - mean), less half the pattern's weight times K.
+        Along D = [d covariance, d mean] its quadratic form is the sum over patterns of tr(D' K D M), where M
+        is the weighted sum of (z, 1)(z, 1)' with z = K (x - mean), less half the pattern's weight times K.
         """
         p, (first, second) = self.size, self.triangle
         upper = np.triu_indices(p + 1)

@@ -29,8 +29,8 @@ def cut_points(counts: Array) -> Array:
 class Polychoric(Source):
     """A response has mean 0 and variance 1, unless `anchors` are given.
 
-    Groups need one scale: with anchors, each response is scaled so that its cut points have the mean and spread
-    of the anchors, which are the cut points of all groups together.
+    Groups need one scale: with anchors, each response is scaled so that its cut points have the mean and
+    spread of the anchors, which are the cut points of all groups together.
     """
 
     def __init__(
@@ -59,15 +59,22 @@ class Polychoric(Source):
 
     @property
     def draw_cells(self) -> int:
-        return self.size**2 + len(self.first) * self.width**2 // 2 + (self.n if len(self.others) else 0)
+        return self.size**2 + len(self.first) * self.width**2 // 2
 
     @property
     def draw_seconds(self) -> float:
         pairs = len(self.first) * (self.n * 5e-10 + self.width**2 * 1e-7)
-        return super().draw_seconds + pairs + len(self.items) * len(self.others) * self.n * 1.5e-7
+        return (
+            super().draw_seconds
+            + pairs
+            + len(self.items) * len(self.others) * (self.n * 2e-9 + min(self.n, 500) * 1.5e-7)
+        )
 
     def _tally(self, rows: slice) -> sparse.csc_array:
-        """Maps rows to the cells of each pair's table, then of each item's margin. A last category is missing."""
+        """Maps rows to the cells of each pair's table, then of each item's margin.
+
+        A last category is missing.
+        """
         side, codes = self.width + 1, self.codes[:, rows]
         pairs, items = len(self.first), len(self.items)
         cells = (codes[self.first] * side + codes[self.second]) * pairs + np.arange(pairs)[:, None]
@@ -92,7 +99,7 @@ class Polychoric(Source):
         return tables, margins.reshape(side, len(self.items), draws)[:-1]
 
     def _without_empty_corner(self, tables: Array) -> Array:
-        """One empty cell in a 2 x 2 table would give a correlation of 1. Half a case moves in; margins stay."""
+        """One empty cell in a 2 x 2 table gives a correlation of 1. Half a case moves in; margins stay."""
         rows, columns = tables.sum(axis=1) > 0, tables.sum(axis=0) > 0
         small = (rows.sum(axis=0) == 2) & (columns.sum(axis=0) == 2)
         if not small.any():
@@ -106,17 +113,27 @@ class Polychoric(Source):
         moved: Array = tables + pattern * direction * amount
         return moved
 
-    def _bounds(self, cuts: Array, item: int, rows: slice = slice(None)) -> tuple[Array, Array]:
-        """The cut points below and above each row's answer, (rows, draws). A missing answer gets the whole line."""
+    def _bounds(self, cuts: Array, item: int, codes: Array) -> tuple[Array, Array]:
+        """The cut points below and above each row's answer, (rows, draws).
+
+        A missing answer gets the whole line.
+        """
         far = np.full((1, cuts.shape[-1]), 3 * bivariate.FAR)
         inner = np.where(np.abs(cuts[:, item]) < bivariate.FAR, cuts[:, item], 3 * cuts[:, item])
-        codes = self.codes[item, rows]
         return np.vstack([-far, inner, -far])[codes], np.vstack([inner, far, far])[codes]
 
-    def _standardized(self, moments: Moments, other: int, rows: slice = slice(None)) -> Array:
+    def _standardized(self, moments: Moments, other: int, x: Array) -> Array:
         sd = moments.sd[other] / np.sqrt(self.inflation(moments.n))
-        z: Array = (self.continuous.values[0, other, rows, None] - moments.mean[other]) / sd
+        z: Array = (x[:, None] - moments.mean[other]) / sd
         return z
+
+    @cached_property
+    def _supports(self) -> dict[tuple[int, int], tuple[sparse.csr_array, Array, Array]]:
+        pairs = product(range(len(self.items)), range(len(self.others)))
+        return {
+            (item, other): bivariate.support(self.codes[item], self.continuous.values[0, other])
+            for item, other in pairs
+        }
 
     def _scales(self, cuts: Array) -> tuple[Array, Array]:
         """Each response's mean and standard deviation, (items, draws)."""
@@ -143,13 +160,11 @@ class Polychoric(Source):
         rest = self.continuous.moments(multipliers)
         mean[self.others], sd[self.others] = rest.mean, rest.sd
         correlation[self.others[:, None], self.others] = rest.correlation
-        for (item, i), (other, j) in product(enumerate(self.items), enumerate(self.others)):
-            z = self._standardized(rest, other)
+        for (item, other), (gather, codes, x) in self._supports.items():
+            i, j = self.items[item], self.others[other]
+            z, bounds = self._standardized(rest, other, x), self._bounds(cuts, item, codes)
             correlation[i, j] = correlation[j, i] = bivariate.polyserial(
-                weights * np.isfinite(z),
-                np.nan_to_num(z, posinf=0, neginf=0),
-                *self._bounds(cuts, item),
-                start[i, j],
+                gather @ weights, z, *bounds, start[i, j]
             )
         constant = ((margins > 0).sum(axis=0) < 2).any(axis=0) | ~np.isfinite(sd).all(axis=0)
         failures = marked(rest.failures, constant, Failure.CONSTANT_VARIABLE)
@@ -201,12 +216,14 @@ class Polychoric(Source):
         scaled: Array = influence / (score * slope).sum(axis=(0, 1))
         return scaled
 
-    def _serial_scores(self, item: int, other: int, rows: slice, nudge: Array) -> tuple[Array, Array]:
+    def _serial_scores(
+        self, item: int, other: int, codes: Array, x: Array, nudge: Array
+    ) -> tuple[Array, Array]:
         """Scores after adding each column of `nudge` to the cut points, and to z's mean and log sd."""
         rho = self.base.correlation[self.items[item], self.others[other]]
-        z = (self._standardized(self.continuous.base, other, rows) - nudge[-2]) / (1 + nudge[-1])
+        z = (self._standardized(self.continuous.base, other, x) - nudge[-2]) / (1 + nudge[-1])
         slope, bend = bivariate.polyserial_scores(
-            rho, z, *self._bounds(self.cuts + nudge[:-2, None], item, rows)
+            rho, z, *self._bounds(self.cuts + nudge[:-2, None], item, codes)
         )
         return np.nan_to_num(slope), np.nan_to_num(bend)
 
@@ -215,8 +232,10 @@ class Polychoric(Source):
         """For each polyserial, how its mean score moves with each nuisance parameter, and its information."""
         step, weights, found = 1e-6, self.weighted(np.ones(self.n)) / self.n, {}
         nudge = np.hstack([np.zeros((self.width + 1, 1)), step * np.eye(self.width + 1)])
-        for item, other in product(range(len(self.items)), range(len(self.others))):
-            slope, bend = (weights @ part for part in self._serial_scores(item, other, slice(None), nudge))
+        for (item, other), (gather, codes, x) in self._supports.items():
+            slope, bend = (
+                (gather @ weights) @ part for part in self._serial_scores(item, other, codes, x, nudge)
+            )
             found[item, other] = (slope[1:] - slope[0]) / step, -float(bend[0])
         return found
 
@@ -228,13 +247,13 @@ class Polychoric(Source):
         return (new_mean - mean) / step, (new_sd / sd - 1) / step
 
     def normal_covariance(self, left: Array, right: Array) -> Array:
-        """As Muthen (1984) has it, with products of scores for the information, which needs normal responses."""
+        """Muthen's (1984), with products of scores for the information, which needs normal responses."""
         textbook = copy(self)
         textbook._outer_product = True
         vars(textbook).pop("_pair_influence", None)
         features = textbook.projector(left, right)
         blocks = map(features, stretches(self.n, max(256, CACHE_CELLS // self.size**2)))
-        return np.asarray(sum(block @ block.mT for block in blocks)) / self.n**2
+        return np.asarray(sum(block @ block.mT for block in blocks) / self.n**2)
 
     def entries(self, rows: slice) -> Array:
         p, codes, items, others = self.size, self.codes[:, rows], self.items, self.others
@@ -255,7 +274,9 @@ class Polychoric(Source):
         ]
         for (item, other), (slopes, information) in self._serial_slopes.items():
             j = others[other]
-            score = self._serial_scores(item, other, rows, np.zeros((self.width + 1, 1)))[0][:, 0]
+            score = self._serial_scores(
+                item, other, codes[item], self.values[0, j, rows], np.zeros((self.width + 1, 1))
+            )[0][:, 0]
             nuisance = np.vstack([on_cuts[:, item], on_mean[j] / sd[j], on_log_sd[j]])
             on_rho[items[item], j] = (score + slopes @ nuisance) / information
         influence = np.zeros((p + 1, p + 1, count))

@@ -23,7 +23,10 @@ Missing = Literal["listwise", "two_stage", "available"]
 class Sample:
     names: tuple[str, ...]
     values: Array
-    """(replications, columns, rows), less `center`. Rows are in order of group. Real data is one replication."""
+    """(replications, columns, rows), less `center`. Rows are in order of group.
+
+    Real data is one replication.
+    """
     center: Array
     """(columns, replications)."""
     design: Design

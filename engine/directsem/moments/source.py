@@ -75,7 +75,8 @@ class Source(ABC):
         self.weights = weights
         self.unbiased = unbiased
         """Whether covariances divide by N - 1."""
-        self.size, self.n = values.shape[1:]
+        self.size: int = values.shape[1]
+        self.n: int = values.shape[2]
 
     @abstractmethod
     def moments(self, multipliers: Array) -> Moments:
@@ -135,7 +136,10 @@ class Source(ABC):
 
 
 def smoothed(moments: Moments) -> tuple[Moments, Array]:
-    """Pairwise estimates need not form a covariance matrix. Lifts eigenvalues where they do not, and says where."""
+    """Pairwise estimates need not form a covariance matrix.
+
+    Lifts eigenvalues where they do not, and says where.
+    """
     lifted = ~stacks.is_definite(moments.correlation) & (moments.failures == 0) & (moments.sd > 0).all(axis=0)
     if not lifted.any():
         return moments, lifted

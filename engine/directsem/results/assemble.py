@@ -26,10 +26,12 @@ from directsem.results.probing import Prober
 from directsem.results.schema import (
     BootstrapSummary,
     DesignSummary,
+    Equation,
     FitResult,
     Groups,
     Notice,
     OverallFit,
+    Probe,
     Rows,
     Test,
 )
@@ -155,10 +157,10 @@ def fit_result(
     )
     overall, inflation = optional("Overall fit", lambda: overall_fit(estimator, projection), (absent, 1.0))
     overall.products = optional("The test of the products", lambda: _product_test(estimates), None)
-    found, tests, suggestions = [], None, []
+    found, tests, suggestions = list[Equation](), None, []
     if isinstance(estimator, TwoStage):
         tests = InstrumentTests(estimator, estimator.unpenalized)
-        found = optional("The equations' tests", lambda: equations(estimates, estimator, tests), [])
+        found = optional("The equations' tests", lambda: equations(estimates, estimator, tests), found)
     if overall.chi_square.p is not None and (overall.chi_square.p < 0.05 or any(e.suspects for e in found)):
         candidates = Suggestions(estimator.paths, projection, inflation)
         suggestions = candidates.overall()
@@ -169,14 +171,12 @@ def fit_result(
         sizes = dict(zip(map(str, sample.group_names), sample.counts, strict=True))
         equality = optional("The test of 'group_equal'", lambda: _equality_test(fit), None)
         groups = Groups(n=sizes, differences=estimates.group_differences(), equality=equality)
-    probes = (
-        optional("Probing", lambda: Prober(estimates, request.probe).probes(request.probe), [])
-        if table.products
-        else []
-    )
+    probes: list[Probe] = []
+    if table.products:
+        probes = optional("Probing", lambda: Prober(estimates, request.probe).probes(request.probe), probes)
     warnings = [
         *notices.about_estimates(fit),
-        *notices.about_tests(found, overall, suggestions),
+        *notices.about_tests(found, overall, suggestions, settings.se == "robust"),
         *notices.about_sampling(rows, bootstrap),
     ]
     p = len(table.observed)

@@ -39,7 +39,10 @@ def inferred(
 
 
 def parameter_names(fit: Fit) -> dict[int, Fields]:
-    """The quantities that the parameter table lists. An ordinal response has no origin, hence no intercept."""
+    """The quantities that the parameter table lists.
+
+    An ordinal response has no origin, hence no intercept.
+    """
     table, sample = fit.table, fit.sample
     ordinal = {sample.names[column] for column in sample.categories} if fit.groups == 1 else set()
     for factor in sorted(table.latent, key=lambda name: table.marker(name) in table.latent):
@@ -84,7 +87,10 @@ class Estimates:
                 "bootstrap": "too few draws have a value",
                 "jackknife": "leaving out one unit left it without a value",
             }
-            return f"It has no standard error, because {causes.get(settings.se, 'the sample is too small or a matrix is singular')}."
+            return (
+                "It has no standard error, because "
+                f"{causes.get(settings.se, 'the sample is too small or a matrix is singular')}."
+            )
         if self.uncertainty and row["ci_lower"] != row["ci_lower"]:
             return "It has no interval: the companion fit has no value, or for BCa all draws lie on one side."
         if row.get("std", 0.0) != row.get("std", 0.0):

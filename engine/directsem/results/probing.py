@@ -1,7 +1,7 @@
 """Simple slopes, Johnson-Neyman regions and curves for each product.
 
-The outcome is a polynomial in the centred variables, so its value and its slope at any point are weighted sums
-of the equation's coefficients.
+The outcome is a polynomial in the centred variables, so its value and its slope at any point are weighted
+sums of the equation's coefficients.
 """
 
 from collections.abc import Mapping, Sequence
@@ -106,7 +106,9 @@ class Prober:
     def _regions(
         self, group: int, rows: list[int], focal: str, moderator: str
     ) -> tuple[list[float], list[Region]]:
-        """The slope is a polynomial s(t) in the moderator, so its test flips at the roots of s^2 - z^2 var(s)."""
+        """The slope is a polynomial s(t) in the moderator, so its test flips at the roots of s^2 - z^2
+        var(s).
+        """
         unit = float(np.ptp(self.range[moderator])) / 5
         basis = np.zeros((4, len(rows)))
         for column, row in enumerate(rows):

@@ -272,7 +272,7 @@ class Region(Record):
 
 
 class Probe(Record):
-    """How the slope of `outcome` on `focal` changes along `moderator`, which for a curve is `focal` itself."""
+    """How the slope of `outcome` on `focal` changes along `moderator`, which for a curve is `focal`."""
 
     outcome: str
     term: str

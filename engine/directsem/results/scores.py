@@ -10,7 +10,9 @@ from directsem.stacks import Array
 
 
 def _responses(fit: Fit, group: int) -> Array:
-    """The group's rows less their means, with an ordinal answer replaced by the mean response in its category."""
+    """The group's rows less their means, with an ordinal answer replaced by the mean response in its
+    category.
+    """
     source, base, p = fit.estimator.sources.each[group], fit.estimator.sources.base, len(fit.table.observed)
     centered: Array = source.values[0] - base.mean[:, group, None]
     if isinstance(source, Polychoric):

@@ -69,9 +69,15 @@ _COLUMNS = ["est", "se", "z", "p", "lower", "upper"]
 
 def _fit(result: FitResult) -> Iterator[str]:
     options, fit = result.options, result.fit
-    yield f"Estimator {result.estimator}, {result.n} of {result.rows.received} rows, standard errors: {options['se']}"
+    yield (
+        f"Estimator {result.estimator}, {result.n} of {result.rows.received} rows, standard errors: "
+        f"{options['se']}"
+    )
     if draws := result.bootstrap:
-        yield f"{draws.used} of {draws.draws} draws used ({draws.improper} improper), {draws.interval} intervals"
+        yield (
+            f"{draws.used} of {draws.draws} draws used ({draws.improper} improper), {draws.interval} "
+            "intervals"
+        )
     if options.get("intervals") == "debiased":
         yield "z, p and intervals come from the companion fit, whose estimate is under 'debiased'."
     yield from result.rows.notes
@@ -143,7 +149,10 @@ def _fit(result: FitResult) -> Iterator[str]:
     )
     if fit.rmsea is not None:
         interval = f"{_number(fit.rmsea_lower)} to {_number(fit.rmsea_upper)}"
-        yield f"  RMSEA {_number(fit.rmsea)} ({interval}), CFI {_number(fit.cfi)}, TLI {_number(fit.tli)}, SRMR {_number(fit.srmr)}"
+        yield (
+            f"  RMSEA {_number(fit.rmsea)} ({interval}), CFI {_number(fit.cfi)}, TLI {_number(fit.tli)}, "
+            f"SRMR {_number(fit.srmr)}"
+        )
     for title, test in (("Bollen-Stine", fit.bollen_stine), ("All products", fit.products)):
         if test:
             yield f"  {title}: {_test(test)}"

@@ -29,7 +29,9 @@ def population_from(result: FitResult) -> str:
     """A finished fit as a population: its model, with each estimate as a value."""
     if result.groups:
         raise _refusal("A fit with groups cannot be a population. Fit one group alone.")
-    estimates = {(p.lhs, p.op, p.rhs): p.est for p in result.parameters}
+    estimates: dict[tuple[str, str, str], float | None] = {
+        (p.lhs, p.op, p.rhs): p.est for p in result.parameters
+    }
     parameters = []
     for p in compile_model(result.model, DEFAULT_LIMITS).parameters:
         value = estimates.get((p.lhs, p.op, p.rhs), 0.0)
@@ -137,7 +139,7 @@ class Population:
         self.covariance = self.total @ self.errors @ self.total.T + spread + spread.T + curved
 
     def _standardize(self, unset: Array) -> None:
-        """Variances are linear in the errors' apart from products, so a few Newton steps make them exactly 1."""
+        """Variances are linear in the errors' apart from products, so a few Newton steps make them 1."""
         slopes = (self.total**2)[np.ix_(unset, unset)]
         for _ in range(100):
             gap = 1 - np.diag(self.covariance)[unset]
@@ -157,7 +159,8 @@ class Population:
                     else "Change it."
                 )
                 raise _refusal(
-                    f"The error variance of '{name}' in the population is {variance:.3g}, of a total of {total:.3g}. {remedy}"
+                    f"The error variance of '{name}' in the population is {variance:.3g}, of a total of "
+                    f"{total:.3g}. {remedy}"
                 )
         scale = np.sqrt(np.diag(self.covariance))
         wrong = np.abs(self.root @ self.root.T - self.errors) / scale / scale[:, None] > 1e-8

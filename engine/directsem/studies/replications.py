@@ -9,7 +9,9 @@ from directsem.errors import DirectSEMError
 from directsem.inference.fit import Fit
 from directsem.inference.resampling import Resampling, analytic
 from directsem.inference.uncertainty import Uncertainty
-from directsem.intake import make_sample, missing_method, usable_rows
+from directsem.intake.missing import missing_method, usable_rows
+from directsem.intake.rows import make_sample
+from directsem.intake.screening import require_rows, rows_needed
 from directsem.limits import Limits
 from directsem.model.compile import compile_model, structure_for
 from directsem.model.table import Table
@@ -17,7 +19,6 @@ from directsem.moments.design import Design
 from directsem.moments.sample import Sample
 from directsem.moments.source import stretches
 from directsem.request import StudyRequest
-from directsem.screening import require_rows, rows_needed
 from directsem.settings import Settings, invalid, outside_of, resolve
 from directsem.stacks import Array
 from directsem.studies.population import Population, freed_model
@@ -25,7 +26,8 @@ from directsem.studies.shapes import Distribution
 from directsem.studies.survey_effects import Questionnaire
 
 MEASURES = 4
-"""For each parameter a replication keeps the estimate, its error, and whether it covers the truth and zero."""
+"""For each parameter a replication keeps the estimate, its error, and whether it covers the truth and zero.
+"""
 _UNUSABLE = 255
 
 
@@ -64,11 +66,12 @@ class Replications:
         for name in request.ordinal:
             if name not in items or name not in self.names or table.products:
                 raise invalid(
-                    f"'ordinal' needs a linear model and items of it that 'likert' cuts, which fails for '{name}'."
+                    "'ordinal' needs a linear model and items of it that 'likert' cuts, which fails for "
+                    f"'{name}'."
                 )
         if request.missing != "auto" and not request.missing_cells:
             raise invalid("'missing' has no effect without 'missing_cells'.")
-        missing_method(request.missing, table, bool(request.ordinal), len(self.names), 0)
+        missing_method(request.missing, table, bool(request.ordinal), len(self.names), 0, 0.0)
         self._columns = [source.position[name] for name in self.names]
         self.one_by_one = bool(request.missing_cells or request.ordinal)
         """Gaps and categories differ from sample to sample, so such samples cannot share a batch."""
@@ -80,18 +83,15 @@ class Replications:
             if p.op not in hidden and (p.free or (request.standardized and p.op == "=~" and p.value))
         ]
         if request.standardized:
-            shown = [
-                i
-                for i in shown
-                if not (p := table.parameters[i]).key == ("~~", p.lhs, p.lhs) or table.incoming[p.lhs]
-            ]
+            always_one = {table.variance_row(name) for name in table.variables if not table.incoming[name]}
+            shown = [row for row in shown if row not in always_one]
         self.quantities = np.array([*shown, *defined], dtype=int)
         self.truth = self.population.truth(table, request.ordinal)
         self.true = self.truth[request.standardized][self.quantities]
         self.width = MEASURES * len(self.quantities) + 1
 
     def _block(self, n: int) -> int:
-        """Replications made from one seed, so that sample i depends on the seed, N and the population alone."""
+        """Replications made from one seed, so sample i depends on the seed, N and the population alone."""
         return max(1, min(256, 2**18 // (n * len(self.population.table.variables))))
 
     def data(self, n: int, some: slice) -> Array:
@@ -109,7 +109,12 @@ class Replications:
     def single(self, values: Array, settings: Settings) -> Sample:
         request, present = self.request, ~np.isnan(values)
         method = missing_method(
-            request.missing, self.table, bool(request.ordinal), len(values), values.shape[1]
+            request.missing,
+            self.table,
+            bool(request.ordinal),
+            len(values),
+            values.shape[1],
+            1 - present.mean(),
         )[0]
         values = values[:, usable_rows(method, present, self.table, self.names, not settings.two_stage)]
         n = values.shape[1]
@@ -197,7 +202,8 @@ class Replications:
             center = values.mean(axis=-1)
             sample = self.batched(values - center[..., None], center.T)
             for own, settings in zip(found, self.methods, strict=True):
-                # What the service would refuse in real data, such as a constant column, is a failed replication.
+                # What the service would refuse in real data, such as a constant column, is a failed
+                # replication.
                 with suppress(DirectSEMError):
                     own[:] = self._measure(
                         self.single(values[0], settings) if self.one_by_one else sample, settings, seed
@@ -205,7 +211,7 @@ class Replications:
             yield found.reshape(-1, len(values))
 
     def run(self, n: int, some: slice, batch: int) -> Array:
-        """For each estimator its measures and a status, one estimator below the other: (rows, replications)."""
+        """Each estimator's measures and status, one below the other: (rows, replications)."""
         return np.concatenate(list(self._batches(n, some, batch)), axis=1)
 
     def labels(self) -> Sequence[dict[str, str]]:

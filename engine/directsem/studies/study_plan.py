@@ -10,6 +10,7 @@ from directsem.errors import DirectSEMError, suggestion
 from directsem.inference.fit import IMPROPER, Fit
 from directsem.inference.resampling import analytic
 from directsem.inference.uncertainty import critical_value
+from directsem.intake.screening import rows_needed
 from directsem.limits import Limits
 from directsem.model.syntax import parse
 from directsem.moments.source import stretches
@@ -19,7 +20,6 @@ from directsem.results.assemble import versions
 from directsem.results.comparison import described
 from directsem.results.estimates import as_rows
 from directsem.results.schema import Notice, StudyResult, StudyRow
-from directsem.screening import rows_needed
 from directsem.settings import invalid
 from directsem.studies.replications import MEASURES, Replications
 from directsem.studies.summary import performance, sample_size
@@ -73,9 +73,10 @@ class StudyPlan(Plan):
         if index not in quantities:
             known = [*labels, *(str(p) for p in table.parameters if p.free)]
             raise invalid(
-                f"'target.parameter' is '{text}', which is not a free parameter of the model.{suggestion(text, known)}"
+                f"'target.parameter' is '{text}', which is not a free parameter of the "
+                f"model.{suggestion(text, known)}"
             )
-        return quantities.index(index)
+        return int(quantities.index(index))
 
     def _sizes_around(self, target: PowerTarget) -> list[int]:
         """One large sample gives the standard error, which shrinks with the root of N."""
@@ -93,7 +94,8 @@ class StudyPlan(Plan):
         if fit.est_index[0, quantity] < 0 or not max(guesses) <= _LARGEST_SEARCH:
             raise DirectSEMError(
                 "limit_exceeded",
-                f"'{target.parameter}' is fixed, zero or so small that it needs more than {_LARGEST_SEARCH:,} rows, the limit of the search.",
+                f"'{target.parameter}' is fixed, zero or so small that it needs more than "
+                f"{_LARGEST_SEARCH:,} rows, the limit of the search.",
             )
         least = max(
             10,
@@ -130,17 +132,20 @@ class StudyPlan(Plan):
             if failed > 0.05 * request.replications:
                 yield Notice(
                     code="failed_replications",
-                    message=f"'{estimator}' failed in {failed} samples at N = {n}; its figures describe the rest.",
+                    message=f"'{estimator}' failed in {failed} samples at N = {n}; its figures describe the "
+                    "rest.",
                 )
         if request.likert and not request.standardized and not request.ordinal:
             yield Notice(
                 code="changed_scale",
-                message="Categories change the items' units, so unstandardised estimates differ from 'true' for that reason too.",
+                message="Categories change the items' units, so unstandardised estimates differ from 'true' "
+                "for that reason too.",
             )
         if request.standardized and np.abs(np.diag(population.covariance) - 1).max() > 1e-6:
             yield Notice(
                 code="not_standardized",
-                message="The variances that the population gives are kept, so not all variables have variance 1. 'true' is each value after standardising.",
+                message="The variances that the population gives are kept, so not all variables have "
+                "variance 1. 'true' is each value after standardising.",
             )
 
     @quietly

@@ -1,4 +1,4 @@
-"""What many replications say about an estimator, with Monte Carlo errors (Morris, White and Crowther 2019)."""
+"""What replications say of an estimator, with Monte Carlo errors (Morris, White and Crowther 2019)."""
 
 from collections.abc import Sequence
 
@@ -62,7 +62,10 @@ def sample_size(
     slope = weights @ ((x - center) * y) / spread
     root = center + (goal - level) / slope
     if not (slope > 0 and 0.8 * min(sizes) <= root * abs(root) <= 1.25 * max(sizes)):
-        result.note = f"Power runs from {powers[0]:.2f} to {powers[-1]:.2f} over N = {min(sizes)} to {max(sizes)}. Give other sizes in 'n'."
+        result.note = (
+            f"Power runs from {powers[0]:.2f} to {powers[-1]:.2f} over N = {min(sizes)} to {max(sizes)}. "
+            "Give other sizes in 'n'."
+        )
         return result
     reach = 1.96 * np.sqrt(1 / weights.sum() + (root - center) ** 2 / spread) / slope
     result.n, result.n_lower, result.n_upper = (

@@ -34,7 +34,8 @@ class Questionnaire:
             if missing.depends_on not in table.observed:
                 hint = suggestion(missing.depends_on, table.observed)
                 raise invalid(
-                    f"'missing_cells.depends_on' names '{missing.depends_on}', which the population does not observe.{hint}"
+                    f"'missing_cells.depends_on' names '{missing.depends_on}', which the population does "
+                    f"not observe.{hint}"
                 )
             self.cause = table.position[missing.depends_on]
 

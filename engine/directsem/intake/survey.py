@@ -119,6 +119,7 @@ def make_design(request: DataAnalysis, data: Columns, positions: Array, counts: 
         )
         raise DirectSEMError(
             "single_cluster",
-            f"{where} has a single {unit}, so its variance cannot be estimated. Merge it with a similar stratum.",
+            f"{where} has a single {unit}, so its variance cannot be estimated. Merge it with a similar "
+            "stratum.",
         )
     return Design(rows, strata, clusters, declared=True)

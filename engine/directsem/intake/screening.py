@@ -1,10 +1,10 @@
 """Refuses data that no estimator could make sense of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from directsem.errors import DirectSEMError
+from directsem.errors import DirectSEMError, listing, suggestion
 from directsem.model.table import Table
 from directsem.moments.polychoric import MAX_CATEGORIES
 from directsem.settings import Settings
@@ -39,13 +39,13 @@ def require_variation(names: Sequence[str], values: Array, group: str | None, in
         else (values.min(1), values.max(1))
     )
     size, spread = np.maximum(np.abs(low), np.abs(high)), high - low
-    for index in np.flatnonzero(~(spread > 1e-13 * size)):
+    for index in np.flatnonzero(~(spread > 1e-13 * size)).tolist():
         problem = "has no values" if np.isnan(low[index]) else f"is constant ({low[index]:g})"
         raise DirectSEMError(
             "constant_column",
             f"'{names[index]}' {problem} in the rows{_within(group)} used. Remove it from the model.",
         )
-    for index in np.flatnonzero((size > _LARGEST) | (spread < 1 / _LARGEST)):
+    for index in np.flatnonzero((size > _LARGEST) | (spread < 1 / _LARGEST)).tolist():
         raise DirectSEMError(
             "extreme_values",
             f"'{names[index]}' runs from {low[index]:g} to {high[index]:g}, too extreme for its powers to be "
@@ -58,7 +58,8 @@ def require_overlap(names: Sequence[str], values: Array, group: str | None) -> N
     for i, j in np.argwhere(present @ present.T < 2):
         raise DirectSEMError(
             "no_overlap",
-            f"'{names[i]}' and '{names[j]}' are observed together in fewer than two rows{_within(group)}, so their "
+            f"'{names[i]}' and '{names[j]}' are observed together in fewer than two rows{_within(group)}, "
+            "so their "
             "covariance is unknown. Remove one of them.",
         )
 
@@ -77,7 +78,8 @@ def require_distinct(names: Sequence[str], values: Array) -> None:
         if pair.shape[1] >= _CHANCE_ROWS and abs(np.corrcoef(pair)[0, 1]) > 1 - 1e-12:
             raise DirectSEMError(
                 "duplicate_column",
-                f"'{names[i]}' and '{names[j]}' are perfectly correlated, so one duplicates the other. Remove one.",
+                f"'{names[i]}' and '{names[j]}' are perfectly correlated, so one duplicates the other. "
+                "Remove one.",
             )
 
 
@@ -86,13 +88,15 @@ def ordinal_categories(name: str, values: Array, groups: int) -> Array:
     if len(levels) > MAX_CATEGORIES:
         raise DirectSEMError(
             "limit_exceeded",
-            f"'{name}' has {len(levels)} distinct values, past the limit of {MAX_CATEGORIES} for an ordinal item. "
+            f"'{name}' has {len(levels)} distinct values, past the limit of {MAX_CATEGORIES} for an ordinal "
+            "item. "
             "Treat it as continuous.",
         )
     if groups > 1 and len(levels) < 3:
         raise DirectSEMError(
             "invalid_option",
-            f"'ordinal' with 'group' needs three categories or more, to put the groups on one scale, and '{name}' has two.",
+            "'ordinal' with 'group' needs three categories or more, to put the groups on one scale, and "
+            f"'{name}' has two.",
         )
     return levels
 
@@ -100,3 +104,22 @@ def ordinal_categories(name: str, values: Array, groups: int) -> Array:
 def rows_needed(table: Table, settings: Settings) -> int:
     widest = max(sum(table.parameters[row].free for row in rows) for rows in table.incoming.values())
     return 3 if settings.grid else max(3 if settings.two_stage else 4, widest + 2)
+
+
+def require_known(table: Table, others: Sequence[tuple[str, str]], known: Collection[str]) -> None:
+    """Refuses a model variable, or a column that an option names, that the data lack."""
+    lookup = set(known)
+    absent = {name for name in table.observed if name not in lookup}
+    for p in table.parameters if absent else ():
+        for name, place in ((p.lhs, p.lhs_place), *((part, p.place) for part in p.parts)):
+            if name in absent:
+                hint = suggestion(name, [*known, *table.latent]) or f" The columns are {listing(known)}."
+                raise place.error(
+                    "unknown_variable", f"'{name}' is neither a column of the data nor a factor.{hint}"
+                )
+    for option, name in others:
+        if name not in lookup:
+            raise DirectSEMError(
+                "unknown_variable",
+                f"'{option}' names '{name}', which is not a column.{suggestion(name, known)}",
+            )

@@ -1,0 +1,213 @@
+"""The engine beside lavaan 0.7, one core each, and how its cost grows.
+
+Run from the project's root: python -m benchmarks.peers [draws] [fits] [large] [growth]
+lavaan runs if the variable RSCRIPT, or PATH, gives an Rscript. The PISA and bfi rows need the variable
+BENCHMARK_DATA to name a folder with jordan.csv (from modsem) and bfi.csv (from psych).
+"""
+
+import os
+import subprocess
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from benchmarks.common import duration, example, factor_data, lavaan_seconds, run_parts, seconds, table
+
+import directsem
+from directsem.limits import DEFAULT_LIMITS
+from directsem.planning import one_thread
+from directsem.request import StudyRequest
+from directsem.studies.replications import Replications
+
+DEMOCRACY = example("democracy")["model"].replace("indirect := a*b\n", ""), example("democracy")["data"]
+STUDY = example("study_polynomial")
+PISA = """E =~ enjoy1 + enjoy2 + enjoy3 + enjoy4 + enjoy5
+S =~ academic1 + academic2 + academic3 + academic4 + academic5 + academic6
+K =~ career1 + career2 + career3 + career4
+K ~ E + S + E:E + E:S + S:S"""
+BFI = "agree =~ A3 + A1 + A2 + A4 + A5\nextra =~ E4 + E1 + E2 + E3 + E5\nextra ~ agree"
+HEADER = ["Work", "DirectSEM", "lavaan", "Ratio", "Target"]
+IV = 'sem(model, data, estimator = "IV"%s)'
+
+
+def line(work, ours, theirs, target):
+    return [
+        work,
+        duration(ours),
+        duration(theirs),
+        f"{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}" if theirs else "-",
+        target,
+    ]
+
+
+def per_draw(model, data, draws, **options):
+    """The whole call, with the fit, the intervals and the diagnostics, over the number of draws."""
+    return seconds(lambda: directsem.fit(model, data, bootstrap={"draws": draws}, **options)) / draws
+
+
+def lavaan_per_draw(model, data, draws, extra=""):
+    """Its bootstrap less its plain fit, over the number of draws."""
+    whole = lavaan_seconds(IV % f'{extra}, se = "bootstrap", bootstrap = {draws}', model, data, 3, IV % extra)
+    return whole and (whole - lavaan_seconds(IV % f'{extra}, se = "none"', model, data)) / draws
+
+
+def polynomial_sample():
+    study = Replications(StudyRequest(**STUDY), DEFAULT_LIMITS)
+    return study.table.syntax, dict(zip(study.names, study.data(400, slice(0, 1))[0], strict=True))
+
+
+def public_data(name):
+    folder = os.environ.get("BENCHMARK_DATA")
+    frame = pl.read_csv(Path(folder, name), null_values="NA") if folder else pl.DataFrame()
+    return {column.name: column.cast(float).to_numpy() for column in frame}
+
+
+def draws():
+    def rows():
+        theirs = lavaan_per_draw(*DEMOCRACY, 200)
+        yield line(
+            "Political Democracy, `2sls`, plain intervals",
+            per_draw(*DEMOCRACY, 10000, intervals="plain"),
+            theirs,
+            "1,000",
+        )
+        yield line("The same, default intervals", per_draw(*DEMOCRACY, 10000), theirs, "twice the time above")
+        model, data = polynomial_sample()
+        theirs = lavaan_seconds('sam(model, data, se = "none")', model, data, 15)
+        for name in ("mom", "croon"):
+            yield line(
+                f"Polynomial study, `{name}`, against a bare `sam` fit",
+                per_draw(model, data, 10000, estimator=name),
+                theirs,
+                "5,000",
+            )
+        if data := public_data("jordan.csv"):
+            theirs = lavaan_seconds('sam(model, data, se = "none")', PISA, data)
+            for name in ("mom", "croon"):
+                yield line(
+                    f"PISA, `{name}`, against a bare `sam` fit",
+                    per_draw(PISA, data, 2000, estimator=name),
+                    theirs,
+                    "400",
+                )
+        if data := public_data("bfi.csv"):
+            items = [f"{scale}{i}" for scale in "AE" for i in range(1, 6)]
+            ours = per_draw(BFI, data, 2000, ordinal=items)
+            yield line(
+                "10 `bfi` items, ordinal", ours, lavaan_per_draw(BFI, data, 30, ", ordered = TRUE"), "100"
+            )
+            ours = per_draw(BFI, data, 2000, missing="two_stage")
+            yield line(
+                "10 `bfi` items, two-stage",
+                ours,
+                lavaan_per_draw(BFI, data, 30, ', missing = "two.stage"'),
+                "100",
+            )
+
+    table("Time for one bootstrap draw of all parameters", HEADER, rows())
+
+
+def fits():
+    def rows():
+        theirs = lavaan_seconds(IV % "", *DEMOCRACY, 25)
+        yield line(
+            "Political Democracy, with errors and diagnostics",
+            seconds(lambda: directsem.fit(*DEMOCRACY)),
+            theirs,
+            "",
+        )
+        model, data = DEMOCRACY[0], {name: values[:50] for name, values in DEMOCRACY[1].items()}
+        ours = seconds(lambda: directsem.fit(model, data, estimator="ridge"))
+        yield line(
+            "`ridge`, N = 50, leave-one-out and 1,000 draws, against one IV fit",
+            ours,
+            lavaan_seconds(IV % "", model, data, 25),
+            "1",
+        )
+        theirs = lavaan_seconds("for (i in 1:5) sam(model, data)", *polynomial_sample())
+        yield line(
+            "Polynomial study, 2 x 500 fits with errors, against five `sam` fits",
+            seconds(lambda: directsem.simulate(**STUDY)),
+            theirs,
+            "1",
+        )
+
+    table("Time for whole fits", HEADER, rows())
+
+
+def peak_megabytes(rows, factors, items):
+    """Of a new process that makes the data and fits them once."""
+    code = (
+        "import resource, directsem; from benchmarks.common import factor_data;"
+        f"directsem.fit(*factor_data({rows}, {factors}, {items})); print(resource.getrusage(0).ru_maxrss)"
+    )
+    return int(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout) / 1024
+
+
+def large():
+    def rows():
+        model, data = factor_data(100_000, 6, 5)
+        warm_up = 'sem(model, data[1:500, ], estimator = "IV")'
+        yield line(
+            "N = 100,000, 30 items, one fit",
+            seconds(lambda: directsem.fit(model, data)),
+            lavaan_seconds(IV % "", model, data, 3, warm_up),
+            "50",
+        )
+        counts, products = np.ones((256, 100_000)), np.ones((100_000, 495))
+        with one_thread():
+            bare = seconds(lambda: counts @ products) / 256
+        ours = per_draw(model, data, 1000)
+        yield [
+            "The same, one draw, against the bare matrix product",
+            duration(ours),
+            duration(bare),
+            f"{ours / bare:.2f} times its time",
+            "2.5",
+        ]
+        model, data = factor_data(1000, 30, 5)
+        work = f"N = 1,000, 150 items on 30 factors, one fit (peak {peak_megabytes(1000, 30, 5):.0f} MB)"
+        yield line(
+            work,
+            seconds(lambda: directsem.fit(model, data)),
+            lavaan_seconds(IV % "", model, data, 1, "0"),
+            "50, in 1 GB",
+        )
+
+    table("Large inputs; lavaan is stopped after 600 s", HEADER, rows())
+
+
+def growth():
+    def measured(rows, factors, count):
+        model, data = factor_data(rows, factors, 5)
+        options = {"bootstrap": {"draws": count}} if count else {}
+        time = seconds(lambda: directsem.fit(model, data, **options), budget=1)
+        tracemalloc.start()
+        result = directsem.fit(model, data, **options)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        stored = 8 * count * sum(3 if p.free else 1 for p in result.parameters)
+        return [
+            f"{rows:,}",
+            5 * factors,
+            f"{count:,}",
+            duration(time),
+            f"{(peak - stored - 8 * rows * len(data)) / 1e6:.0f} MB",
+        ]
+
+    cases = [(n, 3, count) for count in (0, 1000) for n in (1000, 10_000, 100_000, 1_000_000)]
+    cases += [(1000, 3, count) for count in (10_000, 100_000)] + [
+        (1000, f, c) for c in (0, 200) for f in (6, 12, 30)
+    ]
+    header = ["Rows", "Items", "Draws", "Time", "Peak memory beyond one copy of the data and the draws"]
+    table("Growth of `2sls`", header, (measured(*case) for case in cases))
+
+
+def main(names=None):
+    run_parts(draws, fits, large, growth, names=names)
+
+
+if __name__ == "__main__":
+    main()
