@@ -24,19 +24,20 @@ def chain(items):
     return "\n".join([*lines, "B ~ 0.6*A", "C ~ 0.6*B", "B ~~ 0.64*B", "C ~~ 0.64*C"])
 
 
-def instruments(replications=1000, draws=400):
+def instruments(replications=1000, draws=200):
     def cell(items, n, estimator, se, intervals="debiased"):
         options = {"estimator": estimator, "se": se, "intervals": intervals}
         options |= {"bootstrap": {"draws": draws}} if se == "bootstrap" else {}
         summary = directsem.simulate(chain(items), n=[n], replications=replications, **options).summary
-        by_kind = [[row.coverage for row in summary if row.op == op] for op in ("=~", "~")]
+        by_kind = [[row.coverage for row in summary if row.op == op] for op in ("=~", "~", "~~")]
         return (
             " / ".join(f"{100 * np.mean(each):.0f}" for each in by_kind)
-            + f" ({100 * min(map(min, by_kind)):.0f})"
+            + f" ({100 * min(map(min, by_kind[:2])):.0f})"
         )
 
     table(
-        f"Coverage in %: mean of loadings / mean of paths (lowest of any); {replications} samples, {draws} "
+        f"Coverage in %: means of loadings / paths / variances (lowest loading or path); {replications} "
+        f"samples, {draws} "
         "draws",
         ["Items", "N", "`2sls` plain", *(f"`{estimator}` {se}" for estimator, se in METHODS)],
         (

@@ -19,7 +19,7 @@ def families(system: System) -> list[tuple[str, ...]]:
 
 
 def _groupings(system: System, equation: Equation, family: list[tuple[str, ...]]) -> list[Sums]:
-    """Those that identify the equation, of: single items; a sum a factor; own sums and one of the rest."""
+    """Those that identify the equation, of: items; a sum a factor; own sums and the rest; own sums."""
     exogenous = tuple((column,) for column in equation.predictors if column in equation.instruments)
     members: dict[tuple[str, ...], list[int]] = {}
     for column in equation.instruments:
@@ -29,7 +29,8 @@ def _groupings(system: System, equation: Equation, family: list[tuple[str, ...]]
     own = dict.fromkeys(family[column] for column in equation.endogenous)
     if own.keys() <= members.keys():
         rest = tuple(column for key, columns in members.items() if key not in own for column in columns)
-        coarser.append((*exogenous, *(tuple(members[key]) for key in own), *([rest] if rest else [])))
+        least = (*exogenous, *(tuple(members[key]) for key in own))
+        coarser += [(*least, rest), least] if rest else [least]
     found: list[Sums] = [tuple((column,) for column in equation.instruments)]
     for sums in coarser if own else ():
         if len(sums) < len(found[-1]) and system.identifies(sums, equation):
