@@ -14,7 +14,8 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 
 def test_the_committed_spec_is_the_app_s(client):
-    assert client.get("/openapi.json").json() == json.loads(SPEC.read_text()), "Run: make openapi"
+    is_current = client.get("/openapi.json").json() == json.loads(SPEC.read_text())
+    assert is_current, "Run: make openapi"
 
 
 def test_the_spec_s_examples_work(client):
