@@ -1,8 +1,8 @@
 """Runs the examples in README.md and docs/.
 
-A page's `sh` blocks run in order as one script, and so do its `python` blocks, in a folder that holds a copy of
-examples/, with localhost:8000 standing for a real server. Every line of an `output` block must be printed. A block
-is left alone if `<!-- not run -->` stands on the line above it, or if it has another language, such as `console`.
+A page's `sh` blocks run in order as one script, and so do its `python` blocks, in a folder that holds a copy
+of examples/, with localhost:8000 standing for a real server. Every line of an `output` block must be printed.
+A block is left alone if `<!-- not run -->` is the line above it, or if its language is another, as `console`.
 """
 
 import os

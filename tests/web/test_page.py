@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 import sys
+import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,9 @@ from playwright.sync_api import expect
 from tests.service.harness import ROOT, Server
 from tests.service.surveys import MODEL, POPULATION, answers, small_fit
 from tests.web.cases import HOSTILE, as_upload, example, hostile_fit, printed
+
+from directsem_service import embedded, keys
+from directsem_service.settings import Settings
 
 
 def press(page, name):
@@ -79,7 +84,11 @@ def test_a_file_is_uploaded_recoded_fitted_and_reported(page, client, tmp_path):
 def test_a_dropped_file_is_read_and_a_bad_one_is_explained(page):
     def drop(name, text):
         files = page.evaluate_handle(
-            "([name, text]) => { const t = new DataTransfer(); t.items.add(new File([text], name)); return t }",
+            """([name, text]) => {
+              const transfer = new DataTransfer();
+              transfer.items.add(new File([text], name));
+              return transfer;
+            }""",
             [name, text],
         )
         page.dispatch_event("#drop", "drop", {"dataTransfer": files})
@@ -138,6 +147,10 @@ def test_a_long_job_shows_progress_and_is_cancelled(page, client):
 
 
 def test_an_analysis_is_run_by_keyboard_alone(page, client):
+    def strike(*names):
+        for name in names:
+            page.keyboard.press(name)
+
     def tab_to(name):
         target = page.get_by_role("button", name=name)
         for _ in range(60):
@@ -148,24 +161,18 @@ def test_an_analysis_is_run_by_keyboard_alone(page, client):
 
     page.goto("/")
     tab_to("Loyalty")
-    page.keyboard.press("Enter")
+    strike("Enter")
     expect(page.locator("#model")).to_be_focused()
     tab_to("Recode t1")
-    page.keyboard.press("ArrowDown")
-    page.keyboard.press("Enter")
-    page.keyboard.press("Tab")
+    strike("ArrowDown", "Enter", "Tab")
     page.keyboard.type("7\n")
     expect(page.get_by_role("button", name="Recode t2")).to_be_focused()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Control+Enter")
+    strike("Tab", "Control+Enter")
     assert shown_job(page, client)["request"]["prepare"] == {"missing_codes": {"t2": [7]}}
     expect(page.locator("#job-title")).to_be_focused()
 
     tab_to("Plan a sample size")
-    page.keyboard.press("Enter")
-    page.keyboard.press("End")
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    strike("Enter", "End", "Tab", "Tab")
     page.keyboard.type("60\n")
     expect(page.locator("#sample-size svg")).to_contain_text("trust:service → loyalty")
     (size,) = shown_job(page, client)["result"]["sample_size"]
@@ -265,7 +272,8 @@ def test_no_view_is_wider_than_a_phone(page, client):
 
 def test_a_key_is_asked_for_and_kept_out_of_copied_code(page, tmp_path):
     with Server(tmp_path, workers=1) as server:
-        key = server.add_key("ada")
+        with embedded.opened(Settings(data_dir=server.data_dir, redis_url=None)) as store:
+            key, others = (keys.add(store, name) for name in ("ada", "bo"))
         server.client.headers["Authorization"] = f"Bearer {key}"
         id = server.client.run(small_fit())["id"]
         page.goto(f"{server.url}/?job={id}")
@@ -278,7 +286,7 @@ def test_a_key_is_asked_for_and_kept_out_of_copied_code(page, tmp_path):
         press(page, "Copy as code")
         code = page.locator("#code").input_value()
         assert "$DIRECTSEM_KEY" in code and key not in code
-        other = {"Authorization": f"Bearer {server.add_key('bo')}"}
+        other = {"Authorization": f"Bearer {others}"}
         for export in ("report.html", "diagram.svg"):
             assert server.client.get(f"/v1/jobs/{id}/{export}", headers=other).status_code == 404
 
@@ -297,3 +305,18 @@ def test_every_shipped_example_is_offered_as_it_is_in_the_repository(client):
 
     offered = {item["name"]: explained(item["request"]) for item in client.get("/v1/examples").json()}
     assert offered == {path.stem: explained(example(path.stem)) for path in ROOT.glob("examples/*.json")}
+
+
+def test_a_wheel_built_from_the_source_archive_holds_the_page_and_the_examples(tmp_path):
+    def build(target, source):
+        hatch = [sys.executable, "-m", "hatchling", "build", "--target", target, "--directory"]
+        subprocess.run([*hatch, tmp_path / target], cwd=source, check=True)
+        return next((tmp_path / target).iterdir())
+
+    with tarfile.open(build("sdist", ROOT)) as archive:
+        archive.extractall(tmp_path / "source", filter="data")
+    with zipfile.ZipFile(build("wheel", *(tmp_path / "source").iterdir())) as wheel:
+        for path in ROOT.glob("examples/*.*"):
+            assert wheel.read(f"directsem_service/web/examples/{path.name}") == path.read_bytes()
+        for name in ("web/static/main.js", "report/report.css", "report/templates/article.html"):
+            assert f"directsem_service/{name}" in wheel.namelist()

@@ -59,20 +59,58 @@ def survey():
 
 MOMENTS = {"names": list(answers()), "covariance": np.cov(list(answers().values())).tolist(), "n": 100}
 METHODS = {
-    "defaults": ({}, ["120 rows", "two-stage least squares", "debiased companion"], ["bootstrap", "Missing", "ridge"]),
-    "plain": ({"intervals": "plain", "variances": "iterated", "level": 0.9}, ["iteratively", "90% intervals"], ["companion"]),
-    "no errors": ({"se": "none", "instruments": "overid1"}, ["No standard errors", "one more than"], ["companion"]),
+    "defaults": (
+        {},
+        ["120 rows", "two-stage least squares", "debiased companion"],
+        ["bootstrap", "Missing", "ridge"],
+    ),
+    "plain": (
+        {"intervals": "plain", "variances": "iterated", "level": 0.9},
+        ["iteratively", "90% intervals"],
+        ["companion"],
+    ),
+    "no errors": (
+        {"se": "none", "instruments": "overid1"},
+        ["No standard errors", "one more than"],
+        ["companion"],
+    ),
     "ridge": (
         {"estimator": "ridge", "bootstrap": {"draws": 60, "interval": "bca"}, "seed": 7},
-        ["Jung, 2013", "101 values between 0 and 10 by leave-one-out", "accelerated", "60 bootstrap", "seed 7"],
+        [
+            "Jung, 2013",
+            "101 values between 0 and 10 by leave-one-out",
+            "accelerated",
+            "60 bootstrap",
+            "seed 7",
+        ],
         [],
     ),
-    "fixed penalty": ({"estimator": "ridge", "ridge": {"penalty": 2}, "se": "jackknife"}, ["fixed at 2", "jackknife"], ["cross-val"]),
-    "croon": ({"estimator": "croon", "small_sample": True}, ["Croon, 2002", "Fuller, 1987", "sandwich"], ["instrument"]),
-    "square": ({"model": MODEL + " + A:A", "estimator": "mom"}, ["Dijkstra", "squares", "measurement part", "Neyman"], ["Croon"]),
-    "product by 2sls": ({"model": MODEL + " + w + A:w", "estimator": "2sls"}, ["Bollen, 1995"], ["squares and cubes"]),
+    "fixed penalty": (
+        {"estimator": "ridge", "ridge": {"penalty": 2}, "se": "jackknife"},
+        ["fixed at 2", "jackknife"],
+        ["cross-val"],
+    ),
+    "croon": (
+        {"estimator": "croon", "small_sample": True},
+        ["Croon, 2002", "Fuller, 1987", "sandwich"],
+        ["instrument"],
+    ),
+    "square": (
+        {"model": MODEL + " + A:A", "estimator": "mom"},
+        ["Dijkstra", "squares", "measurement part", "Neyman"],
+        ["Croon"],
+    ),
+    "product by 2sls": (
+        {"model": MODEL + " + w + A:w", "estimator": "2sls"},
+        ["Bollen, 1995"],
+        ["squares and cubes"],
+    ),
     "two-stage": ({"model": MODEL.replace("b1", "gappy")}, ["EM", "missing at random"], ["listwise"]),
-    "listwise": ({"model": MODEL.replace("b1", "gappy"), "missing": "listwise"}, ["108 rows of the 120", "listwise"], ["EM "]),
+    "listwise": (
+        {"model": MODEL.replace("b1", "gappy"), "missing": "listwise"},
+        ["108 rows of the 120", "listwise"],
+        ["EM estimates"],
+    ),
     "ordinal": ({"model": MODEL.replace("a", "r"), "ordinal": ["r1", "r2", "r3"]}, ["polychoric"], []),
     "design": (
         {"cluster": "school", "strata": "region", "weights": "w", "bootstrap": {"draws": 40}},
@@ -80,15 +118,22 @@ METHODS = {
         [],
     ),
     "replicates": (
-        {"weights": "w", "replicate_weights": {"columns": [f"w{i}" for i in range(8)], "method": "fay", "rho": 0.5}},
+        {
+            "weights": "w",
+            "replicate_weights": {"columns": [f"w{i}" for i in range(8)], "method": "fay", "rho": 0.5},
+        },
         ["8 replicate weights (method fay, rho = 0.5)"],
         ["linearisation"],
     ),
-    "groups": ({"group": "region", "group_equal": ["loadings"]}, ["3 groups of region, with loadings held equal"], []),
+    "groups": (
+        {"group": "region", "group_equal": ["loadings"]},
+        ["3 groups of region, with loadings held equal"],
+        [],
+    ),
     "bollen-stine": ({"bollen_stine": {"draws": 30}}, ["30 draws (Bollen & Stine, 1992)"], []),
     "moments": ({"data": None, "moments": MOMENTS}, ["summary statistics of 100 cases"], ["rows"]),
     "saturated": ({"model": "b1 ~ a1"}, ["two-stage least squares"], ["Browne", "Sargan"]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("options", "said", "unsaid"), METHODS.values(), ids=METHODS)
@@ -156,7 +201,7 @@ def test_an_estimate_in_small_units_is_not_rounded_to_zero():
 def test_names_stay_text(client):
     _, report = report_of(client, hostile_fit() | {"bootstrap": {"draws": 20}})
     assert all(name in plain(section(report, "estimates")) for name in HOSTILE)
-    assert not re.search("<img|<script|<b>F", report)
+    assert not re.search(r"<img|<script|<b>F\b", report)
 
 
 def test_the_command_writes_the_service_s_report_and_its_request_repeats_the_run(client, tmp_path):

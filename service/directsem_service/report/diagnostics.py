@@ -77,7 +77,17 @@ def _equation(e: Equation) -> str:
     return in_group(f"{e.dependent} on {', '.join(e.predictors)}", e.group)
 
 
+def _instruments(e: Equation, observed: Sequence[str]) -> str:
+    """A long list is given by what it lacks."""
+    own = set(e.instruments)
+    others = [name for name in observed if name not in own]
+    if len(own) > 2 * len(others) + 6 and own.issubset(observed):
+        return f"All but {', '.join(others)}"
+    return ", ".join(e.instruments)
+
+
 def overidentification(result: FitResult) -> Table:
+    observed = result.correlations[0].names
     footnotes, rows, ridge = Footnotes(), [], result.estimator == "ridge"
     for e in result.equations:
         sargan, robust = e.sargan, e.robust_overidentification
@@ -85,7 +95,7 @@ def overidentification(result: FitResult) -> Table:
         tests = [rounded(sargan.statistic), number(sargan.df, 0), p_value(sargan.p), p_value(sargan.p_holm)]
         penalty = [f"{e.ridge.penalty:g}" if e.ridge else ABSENT] * ridge
         rows.append(
-            [name, ", ".join(e.instruments), *tests, p_value(robust.p), p_value(robust.p_holm), *penalty]
+            [name, _instruments(e, observed), *tests, p_value(robust.p), p_value(robust.p_holm), *penalty]
         )
     return Table(
         "Instruments and overidentification tests",
@@ -199,7 +209,7 @@ def data_summary(result: FitResult, reading_notes: Sequence[str]) -> Iterator[Bl
     described = [
         [
             *(in_group(d.name, d.group), f"{d.n:,}", f"{rows.missing_cells.get(d.name, 0):,}"),
-            *(number(value, 2) for value in (d.mean, d.sd, d.min, d.max)),
+            *(wording.precise(value, d.sd, 2) for value in (d.mean, d.sd, d.min, d.max)),
             *(rounded(d.skewness), rounded(d.kurtosis)),
         ]
         for d in result.descriptives

@@ -27,6 +27,7 @@ _TITLES = {
     "compare": "Comparison of estimators",
     "simulate": "Simulation study",
 }
+_ERRORS = {"standard": "Analytic", "none": "Not computed"}
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ def _facts(result: Result) -> dict[str, str]:
     draws = f", {fit.bootstrap.draws:,} draws" if fit.bootstrap else ""
     return facts | {
         "N": f"{result.n:,}",
-        "Standard errors": fit.options["se"].replace("standard", "analytic").capitalize() + draws,
+        "Standard errors": _ERRORS.get(se := fit.options["se"], se.capitalize()) + draws,
     }
 
 

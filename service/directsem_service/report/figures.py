@@ -33,8 +33,14 @@ def diagrams(result: Result) -> Iterator[Block]:
         yield Paragraph(error.detail)
 
 
-def moderator_values(at: dict[str, float]) -> str:
-    return ", ".join(f"{name} = {wording.number(value, 2)}" for name, value in at.items())
+def moderator_values(at: dict[str, float], probe: Probe) -> str:
+    """Each to the precision of its variable's range, since a mean can be zero but for rounding."""
+    used: dict[str, list[float]] = {probe.focal: probe.outcome_curves[0].x}
+    used |= {name: [slope.at[name] for slope in probe.simple_slopes] for name in probe.simple_slopes[0].at}
+    return ", ".join(
+        f"{name} = {wording.precise(value, max(used[name]) - min(used[name]), 2)}"
+        for name, value in at.items()
+    )
 
 
 def _curves(title: str, x_label: str, y_label: str, curves: Sequence[Curve], *also: float) -> Chart:
@@ -44,14 +50,15 @@ def _curves(title: str, x_label: str, y_label: str, curves: Sequence[Curve], *al
         chart.band(curve.x, curve.lower, curve.upper, index)
     for index, curve in enumerate(curves):
         chart.line(curve.x, curve.y, index)
-        if curve.at:
-            chart.key(moderator_values(curve.at), index)
     return chart
 
 
 def probe_figure(probe: Probe, fit: FitResult) -> Figure:
     title = "Expected outcome" if probe.focal == probe.moderator else "Simple slopes"
     outcome = _curves(title, probe.focal, probe.outcome, probe.outcome_curves)
+    for index, curve in enumerate(probe.outcome_curves):
+        if curve.at:
+            outcome.key(moderator_values(curve.at, probe), index)
     slope = _curves(
         "Johnson-Neyman regions", probe.moderator, f"Slope of {probe.focal}", [probe.slope_curve], 0
     )

@@ -189,9 +189,9 @@ class Methods:
             ridge = options["estimator"] == "ridge"
             yield (
                 "Estimates and their standard errors are those of the textbook estimator, which is biased by "
-                f"{'its penalty and by ' * ridge}many instruments. Test statistics, p-values and intervals are "
-                f"therefore those of a debiased companion fit, which {'has no penalty and ' * ridge}replaces "
-                "an equation's instruments by a few sums of them where they are many for the sample size."
+                f"{'its penalty and by ' * ridge}many instruments. Test statistics, p-values and intervals "
+                f"are therefore those of a debiased companion fit, which {'has no penalty and ' * ridge}"
+                "replaces an equation's instruments by a few sums where they are many for the sample size."
             )
 
     def _fit(self, fit: FitResult) -> Iterator[str]:

@@ -33,11 +33,11 @@ def rounded(value: float | None, digits: int = 2) -> str:
     return signed(f"{value:z.{digits}f}") if value is not None and abs(value) < 1 else number(value, digits)
 
 
-def precise(value: float | None, error: float | None) -> str:
-    """To three decimals, or as many more as show two digits of its error."""
+def precise(value: float | None, error: float | None, least: int = 3) -> str:
+    """To `least` decimals, or as many more as show two digits of its error or spread."""
     if value is None or not error:
-        return number(value)
-    digits = max(3, 1 - math.floor(math.log10(error)))
+        return number(value, least)
+    digits = max(least, 1 - math.floor(math.log10(error)))
     return rounded(value, digits) if digits < 8 else signed(f"{value:.3e}")
 
 

@@ -13,13 +13,19 @@ const modelField = () => (options.kind() === "simulate" ? "population" : "model"
 function refresh() {
   const study = options.kind() === "simulate";
   const names = study ? [] : data.columnNames();
-  byId("model-title").textContent = study ? "Population: a model with a value on every loading and path" : "Model";
+  byId("model-title").textContent = study
+    ? "Population: a model with a value on every loading and path"
+    : "Model";
   options.offerColumns(names);
   editor.offerColumns(names);
 }
 
 function load(request, dataset) {
-  const { [request.kind === "simulate" ? "population" : "model"]: model = "", prepare = {}, ...rest } = request;
+  const {
+    [request.kind === "simulate" ? "population" : "model"]: model = "",
+    prepare = {},
+    ...rest
+  } = request;
   const others = recoding.load(prepare);
   data.show(dataset);
   options.load(Object.keys(others).length ? { ...rest, prepare: others } : rest);
@@ -57,7 +63,10 @@ async function run() {
 async function openExample({ name, request: { data: columns, ...fields } }) {
   const body = JSON.stringify(columns);
   const headers = { "Idempotency-Key": `example-${name}-${body?.length}` };
-  load(fields, columns && (await read(`datasets?name=${encodeURIComponent(name)}`, { json: columns, headers })));
+  load(
+    fields,
+    columns && (await read(`datasets?name=${encodeURIComponent(name)}`, { json: columns, headers })),
+  );
   byId("model").focus();
 }
 
@@ -65,7 +74,9 @@ function exampleButton(example) {
   const { n, target, estimators = [] } = example.request;
   const words = example.name.replace(/^study_/, "study: ").replaceAll("_", " ");
   const who = estimators.map((entry) => entry.name ?? entry.estimator ?? entry).join(", ");
-  const simulated = target ? `The sample size needed for ${target.parameter}` : n && `${who} at N = ${n.join(", ")}`;
+  const simulated = target
+    ? `The sample size needed for ${target.parameter}`
+    : n && `${who} at N = ${n.join(", ")}`;
   return element(
     "button",
     { type: "button", onclick: reporting("data-problem", () => openExample(example)) },
@@ -111,7 +122,8 @@ export async function showAnalysis(query, signal) {
     await loadWithDataset(fields, dataset_id, signal);
   }
   started = true;
-  if (query.has("dataset")) data.replace(await read(`datasets/${encodeURIComponent(query.get("dataset"))}`, { signal }));
+  if (query.has("dataset"))
+    data.replace(await read(`datasets/${encodeURIComponent(query.get("dataset"))}`, { signal }));
 }
 
 addEventListener("pagehide", () => {
@@ -120,7 +132,11 @@ addEventListener("pagehide", () => {
     sessionStorage.draft = JSON.stringify(request());
   } catch {
     // Half-written JSON cannot become a request, but the model need not be lost with it.
-    const kept = { kind: options.kind(), [modelField()]: byId("model").value, dataset_id: data.current()?.id };
+    const kept = {
+      kind: options.kind(),
+      [modelField()]: byId("model").value,
+      dataset_id: data.current()?.id,
+    };
     sessionStorage.draft = JSON.stringify(kept);
   }
 });
@@ -130,7 +146,8 @@ options.onKindChange(refresh);
 editor.onChecked(options.showRefusals);
 onSubmit(byId("options"), "run-problem", run);
 byId("copy-draft").onclick = reporting("run-problem", async () => showCode(await checkedRequest()));
-byId("start-over").onclick = () => confirm("Clear the model and options? Stored data and jobs stay.") && load({}, null);
+byId("start-over").onclick = () =>
+  confirm("Clear the model and options? Stored data and jobs stay.") && load({}, null);
 byId("model").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("options").requestSubmit();
 });

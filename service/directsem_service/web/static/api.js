@@ -32,12 +32,17 @@ export async function call(path, { json, headers = {}, ...options } = {}) {
     if (json !== undefined) own["Content-Type"] = "application/json";
     if (hasKey()) own.Authorization = `Bearer ${sessionStorage.key_in_use}`;
     const response = await fetch(`v1/${path}`, { ...sent, headers: own }).catch((error) => {
-      throw error.name === "AbortError" ? error : Object.assign(new Error("The server cannot be reached."), { status: 503 });
+      throw error.name === "AbortError"
+        ? error
+        : Object.assign(new Error("The server cannot be reached."), { status: 503 });
     });
     if (response.ok) return response;
-    const problem = await response.json().catch(() => ({ detail: `The server answered with status ${response.status}.` }));
+    const problem = await response
+      .json()
+      .catch(() => ({ detail: `The server answered with status ${response.status}.` }));
     const reason = hasKey() ? "That key is unknown or revoked." : "This server needs a key.";
-    if (response.status !== 401) throw Object.assign(new Error(problem.detail), problem, { status: response.status });
+    if (response.status !== 401)
+      throw Object.assign(new Error(problem.detail), problem, { status: response.status });
     if (!(await askForKey(reason))) throw new Error(`${reason} Enter one under Key.`);
   }
 }

@@ -13,8 +13,12 @@ export const onChange = (listener) => (changed = listener);
 export const columnNames = () => dataset?.columns.map((column) => recoding.nameOf(column.name)) ?? [];
 
 function values({ type, range, scale, levels, level_count }) {
-  if (type === "numeric") return range ? range.map((end) => Number(end.toPrecision(6))).join(" to ") : "Empty";
-  return scale?.name ?? `${counted(level_count, "label")}: ${levels.slice(0, 3).join(", ").slice(0, 60)}${level_count > 3 ? "…" : ""}`;
+  if (type === "numeric")
+    return range ? range.map((end) => Number(end.toPrecision(6))).join(" to ") : "Empty";
+  return (
+    scale?.name ??
+    `${counted(level_count, "label")}: ${levels.slice(0, 3).join(", ").slice(0, 60)}${level_count > 3 ? "…" : ""}`
+  );
 }
 
 function row(column) {
@@ -34,10 +38,25 @@ function row(column) {
   return element(
     "tr",
     {},
-    element("th", { scope: "row" }, column.name, column.label && element("span", { className: "hint" }, column.label)),
+    element(
+      "th",
+      { scope: "row" },
+      column.name,
+      column.label && element("span", { className: "hint" }, column.label),
+    ),
     element("td", {}, values(column), flag),
     element("td", { className: "number" }, column.missing.toLocaleString("en")),
-    element("td", {}, element("button", { type: "button", className: "small", ariaLabel: `Recode ${column.name}`, onclick }, "Recode"), " ", recoded),
+    element(
+      "td",
+      {},
+      element(
+        "button",
+        { type: "button", className: "small", ariaLabel: `Recode ${column.name}`, onclick },
+        "Recode",
+      ),
+      " ",
+      recoded,
+    ),
   );
 }
 
@@ -53,7 +72,8 @@ export function show(described) {
   offerOthers(!dataset);
   if (!dataset) return;
   byId("dataset-name").textContent = dataset.name ?? "Unnamed dataset";
-  byId("dataset-size").textContent = `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}`;
+  byId("dataset-size").textContent =
+    `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}`;
   fillList("dataset-notes", dataset.notes);
   byId("columns").replaceChildren(...dataset.columns.map(row));
   rove(byId("columns"));

@@ -10,7 +10,8 @@ export function element(tag, properties = {}, ...children) {
 
 export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const moment = (time) =>
+  new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 
 export function fillList(id, texts) {
   byId(id).replaceChildren(...texts.map((text) => element("li", {}, text)));
@@ -49,7 +50,14 @@ export function rove(container) {
   settle(buttons[0]);
   container.onkeydown = (event) => {
     const at = buttons.indexOf(event.target);
-    const moves = { ArrowRight: at + 1, ArrowDown: at + 1, ArrowLeft: at - 1, ArrowUp: at - 1, Home: 0, End: buttons.length - 1 };
+    const moves = {
+      ArrowRight: at + 1,
+      ArrowDown: at + 1,
+      ArrowLeft: at - 1,
+      ArrowUp: at - 1,
+      Home: 0,
+      End: buttons.length - 1,
+    };
     const next = buttons[moves[event.key]];
     if (!next) return;
     event.preventDefault();

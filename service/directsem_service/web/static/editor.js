@@ -13,7 +13,8 @@ let checked = () => {};
 
 export const onChecked = (listener) => (checked = listener);
 
-export const quoted = (name) => (/^[\p{L}_][\p{L}\p{M}\p{N}_.]*$/u.test(name) && name !== "NA" ? name : `"${name.replaceAll('"', '""')}"`);
+export const quoted = (name) =>
+  /^[\p{L}_][\p{L}\p{M}\p{N}_.]*$/u.test(name) && name !== "NA" ? name : `"${name.replaceAll('"', '""')}"`;
 
 /** lavaan syntax, or the JSON form. */
 export function model() {
@@ -26,14 +27,19 @@ export function model() {
 }
 
 function numberLines() {
-  const numbers = text.value.split("\n").map((_, i) => element("div", { className: i + 1 === wrongLine ? "wrong" : "" }, String(i + 1)));
+  const numbers = text.value
+    .split("\n")
+    .map((_, i) => element("div", { className: i + 1 === wrongLine ? "wrong" : "" }, String(i + 1)));
   byId("gutter").replaceChildren(...numbers);
   byId("gutter").scrollTop = text.scrollTop;
   text.rows = Math.min(Math.max(numbers.length + 1, 10), 24);
 }
 
 function moveTo({ line, column = 1 }) {
-  const at = text.value.split("\n").slice(0, line - 1).reduce((sum, row) => sum + row.length + 1, column - 1);
+  const at = text.value
+    .split("\n")
+    .slice(0, line - 1)
+    .reduce((sum, row) => sum + row.length + 1, column - 1);
   text.setSelectionRange(at, at);
   text.focus();
 }
@@ -44,7 +50,10 @@ export function showProblem(problem, focus = false) {
   text.style.setProperty("--line-number", wrongLine);
   byId("model-problem").textContent = problem?.message ?? "";
   if (problem) byId("model-status").textContent = "";
-  if (wrongLine) byId("model-problem").append(element("button", { type: "button", className: "small", onclick: () => moveTo(problem) }, "Go there"));
+  if (wrongLine)
+    byId("model-problem").append(
+      element("button", { type: "button", className: "small", onclick: () => moveTo(problem) }, "Go there"),
+    );
   if (focus) moveTo(problem);
   numberLines();
 }
@@ -55,15 +64,25 @@ function absentColumns({ observed }) {
   if (!absent.length) return null;
   const words = (row) => row.match(/"(?:[^"]|"")+"|#.*|[^\s=~+*:;#"]+/g) ?? [];
   const line = text.value.split("\n").findIndex((row) => words(row).includes(quoted(absent[0]))) + 1;
-  return { line: line || null, message: `${line ? `Line ${line}: ` : ""}The data have no column ${absent.map((name) => `'${name}'`).join(", ")}.` };
+  return {
+    line: line || null,
+    message: `${line ? `Line ${line}: ` : ""}The data have no column ${absent.map((name) => `'${name}'`).join(", ")}.`,
+  };
 }
 
 function showCheck(check) {
-  const problem = check && (absentColumns(check) ?? (check.estimators.length ? null : { message: Object.values(check.refusals)[0] }));
-  const size = check && `${counted(check.latent.length, "factor")} and ${counted(check.observed.length, "observed variable")}`;
+  const problem =
+    check &&
+    (absentColumns(check) ??
+      (check.estimators.length ? null : { message: Object.values(check.refusals)[0] }));
+  const size =
+    check &&
+    `${counted(check.latent.length, "factor")} and ${counted(check.observed.length, "observed variable")}`;
   byId("model-status").textContent = check?.identified ? `Identified, with ${size}.` : "";
   fillList("model-warnings", check?.warnings.map((warning) => warning.message) ?? []);
-  [...byId("names").children].forEach((chip, i) => chip.classList.toggle("used", Boolean(check?.observed.includes(columns[i]))));
+  [...byId("names").children].forEach((chip, i) =>
+    chip.classList.toggle("used", Boolean(check?.observed.includes(columns[i]))),
+  );
   showProblem(problem);
   checked(check);
 }
@@ -97,7 +116,12 @@ function insert(name) {
   const line = text.value.slice(0, text.selectionStart).split("\n").pop();
   const afterName = /[^\s~+*:=]\s*$/.test(line);
   const space = line && !/[\s*:]$/.test(line) ? " " : "";
-  text.setRangeText(space + (afterName ? "+ " : "") + quoted(name), text.selectionStart, text.selectionEnd, "end");
+  text.setRangeText(
+    space + (afterName ? "+ " : "") + quoted(name),
+    text.selectionStart,
+    text.selectionEnd,
+    "end",
+  );
   edited();
 }
 

@@ -7,13 +7,27 @@ import { TITLES, deleteJob } from "./job.js";
 const datasetNames = new Map();
 
 function record({ href, title, about, badge, remove }) {
-  const item = element("li", {}, element("div", {}, element("a", { href }, title), element("span", { className: "hint" }, about)), badge);
+  const item = element(
+    "li",
+    {},
+    element("div", {}, element("a", { href }, title), element("span", { className: "hint" }, about)),
+    badge,
+  );
   const onclick = reporting("page-problem", async () => {
     if (!(await remove())) return;
-    ((item.nextElementSibling ?? item.previousElementSibling)?.querySelector("a") ?? byId("history").querySelector("h1")).focus();
+    (
+      (item.nextElementSibling ?? item.previousElementSibling)?.querySelector("a") ??
+      byId("history").querySelector("h1")
+    ).focus();
     item.remove();
   });
-  item.append(element("button", { type: "button", className: "small danger", ariaLabel: `Delete ${title}, ${about}`, onclick }, "Delete"));
+  item.append(
+    element(
+      "button",
+      { type: "button", className: "small danger", ariaLabel: `Delete ${title}, ${about}`, onclick },
+      "Delete",
+    ),
+  );
   return item;
 }
 
@@ -34,7 +48,12 @@ function datasetRecord({ id, name, rows, created_at }) {
     const sure = confirm("Delete this dataset? Jobs that used it keep their copy until you delete them too.");
     return sure && call(`datasets/${id}`, { method: "DELETE" });
   };
-  return record({ href: `?dataset=${id}`, title: name ?? "Unnamed dataset", about: `${moment(created_at)} · ${counted(rows, "row")}`, remove });
+  return record({
+    href: `?dataset=${id}`,
+    title: name ?? "Unnamed dataset",
+    about: `${moment(created_at)} · ${counted(rows, "row")}`,
+    remove,
+  });
 }
 
 async function showPage(kind, asRecord, signal, cursor) {

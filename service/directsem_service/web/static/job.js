@@ -20,7 +20,10 @@ export async function deleteJob(id) {
 function showProgress() {
   const { done, total, estimated_finish } = job.progress;
   const seconds = Math.ceil((new Date(estimated_finish) - Date.now()) / 1000);
-  const left = done && seconds > 1 ? `, about ${seconds > 90 ? `${Math.round(seconds / 60)} minutes` : `${seconds} seconds`} left` : "";
+  const left =
+    done && seconds > 1
+      ? `, about ${seconds > 90 ? `${Math.round(seconds / 60)} minutes` : `${seconds} seconds`} left`
+      : "";
   const count = total > 1 ? `: ${done.toLocaleString("en")} of ${total.toLocaleString("en")}${left}` : "…";
   byId("job-progress").textContent = job.status === "queued" ? "Waiting for a worker…" : `Running${count}`;
   if (done) byId("progress").value = done / total;
@@ -39,12 +42,21 @@ function targets({ parameters, descriptives, factors }) {
 
 function showState() {
   byId("job-title").textContent = TITLES[job.kind];
-  byId("job-about").replaceChildren(element("span", { className: `status ${job.status}` }, job.status), ` ${moment(job.created_at)}`);
+  byId("job-about").replaceChildren(
+    element("span", { className: `status ${job.status}` }, job.status),
+    ` ${moment(job.created_at)}`,
+  );
   byId("rerun").href = `?rerun=${job.id}`;
   byId("job").querySelector(".actions").hidden = false;
-  byId("plan").hidden = !(job.kind === "fit" && job.result && !job.result.groups && targets(job.result).length);
+  byId("plan").hidden = !(
+    job.kind === "fit" &&
+    job.result &&
+    !job.result.groups &&
+    targets(job.result).length
+  );
   byId("waiting").hidden = !isActive();
-  byId("job-problem").textContent = job.error?.detail ?? (job.status === "cancelled" ? "This job was cancelled, so it has no results." : "");
+  byId("job-problem").textContent =
+    job.error?.detail ?? (job.status === "cancelled" ? "This job was cancelled, so it has no results." : "");
   if (isActive()) showProgress();
 }
 
@@ -57,9 +69,12 @@ function offerDownloads({ id, kind, result }) {
     fit.bootstrap && ["Draws (CSV)", "draws.csv"],
     fit.factors?.length && fit.rows.method !== "moments" && ["Factor scores (CSV)", "scores.csv"],
   ];
-  const button = (label, action) => element("button", { type: "button", onclick: reporting("job-problem", action) }, label);
+  const button = (label, action) =>
+    element("button", { type: "button", onclick: reporting("job-problem", action) }, label);
   byId("downloads").replaceChildren(
-    ...files.filter(Boolean).map(([label, file]) => button(label, () => download(`jobs/${id}/${file}`, file))),
+    ...files
+      .filter(Boolean)
+      .map(([label, file]) => button(label, () => download(`jobs/${id}/${file}`, file))),
     button("Everything (JSON)", () => download(`jobs/${id}`, "job.json")),
     button("Print or save as PDF", () => print()),
   );
@@ -68,7 +83,11 @@ function offerDownloads({ id, kind, result }) {
 async function showResults(signal) {
   await embed(byId("results"), `jobs/${job.id}/report.html?fragment=true`, { signal });
   const sections = [...byId("results").querySelectorAll("section")];
-  byId("contents").replaceChildren(...sections.map((section) => element("a", { href: `#${section.id}` }, section.querySelector("h2").textContent)));
+  byId("contents").replaceChildren(
+    ...sections.map((section) =>
+      element("a", { href: `#${section.id}` }, section.querySelector("h2").textContent),
+    ),
+  );
   offerDownloads(job);
   byId("outcome").hidden = false;
   sections.find((section) => `#${section.id}` === location.hash)?.scrollIntoView();
@@ -114,7 +133,9 @@ async function plan() {
 
 onSubmit(byId("plan-form"), "plan-problem", plan);
 byId("plan").onclick = () => {
-  byId("plan-form").elements.parameter.replaceChildren(...targets(job.result).map((target) => new Option(...target)));
+  byId("plan-form").elements.parameter.replaceChildren(
+    ...targets(job.result).map((target) => new Option(...target)),
+  );
   byId("plan-problem").textContent = "";
   byId("plan-dialog").showModal();
 };
@@ -122,7 +143,10 @@ byId("cancel").onclick = reporting("job-problem", async () => {
   await call(`jobs/${job.id}/cancel`, { method: "POST" });
   byId("job-title").focus();
 });
-byId("delete-job").onclick = reporting("job-problem", async () => (await deleteJob(job.id)) && go("?history"));
+byId("delete-job").onclick = reporting(
+  "job-problem",
+  async () => (await deleteJob(job.id)) && go("?history"),
+);
 byId("copy-job").onclick = () => {
   const needsData = job.kind !== "simulate" && !job.request.moments;
   showCode(needsData ? { ...job.request, dataset_id: job.dataset_id ?? "YOUR_DATASET_ID" } : job.request);

@@ -10,7 +10,8 @@ const WORDS = ["se", "intervals", "missing", ...ROLES];
 const NUMBERS = ["level", "seed", "replications"];
 
 export const kind = () => controls.kind.value;
-export const onKindChange = (listener) => controls.kind.forEach((radio) => radio.addEventListener("change", listener));
+export const onKindChange = (listener) =>
+  controls.kind.forEach((radio) => radio.addEventListener("change", listener));
 
 const isObject = (value) => value && typeof value === "object" && !Array.isArray(value);
 
@@ -30,7 +31,13 @@ export function merged(first, second) {
 export function columnsIn({ ordinal = [], instruments, replicate_weights, prepare, ...fields }) {
   const given = isObject(instruments) ? Object.values(instruments).flat() : [];
   const filtered = prepare?.filters?.map((filter) => filter.column) ?? [];
-  return [...ROLES.map((role) => fields[role]), ...ordinal, ...given, ...(replicate_weights?.columns ?? []), ...filtered];
+  return [
+    ...ROLES.map((role) => fields[role]),
+    ...ordinal,
+    ...given,
+    ...(replicate_weights?.columns ?? []),
+    ...filtered,
+  ];
 }
 
 function extras() {
@@ -52,8 +59,12 @@ export function fields() {
   const own = {
     kind: kind(),
     ...(kind() === "fit" ? { estimator: chosen[0] } : { estimators: list(chosen) }),
-    ...Object.fromEntries([...WORDS.map((name) => [name, word(name)]), ...NUMBERS.map((name) => [name, number(name)])]),
-    bootstrap: word("draws") || word("interval") ? { draws: number("draws"), interval: word("interval") } : undefined,
+    ...Object.fromEntries([
+      ...WORDS.map((name) => [name, word(name)]),
+      ...NUMBERS.map((name) => [name, number(name)]),
+    ]),
+    bootstrap:
+      word("draws") || word("interval") ? { draws: number("draws"), interval: word("interval") } : undefined,
     ordinal: list(values.getAll("ordinal")),
     n: list(word("n")?.match(/\d+/g)?.map(Number)),
     standardized: word("standardized") && true,
@@ -70,7 +81,9 @@ function arrange() {
   byId("study-options").hidden = byId("study-options").disabled = !study;
   byId("design").hidden = byId("design").disabled = study;
   controls.draws.disabled = controls.interval.disabled = !["", "bootstrap"].includes(controls.se.value);
-  const set = [...new FormData(form)].filter(([name, value]) => value && byId("more").contains(controls[name] instanceof Node ? controls[name] : null));
+  const set = [...new FormData(form)].filter(
+    ([name, value]) => value && byId("more").contains(controls[name] instanceof Node ? controls[name] : null),
+  );
   const words = set.map(([name, value]) => (name === "extras" ? "JSON" : `${name} ${value}`));
   byId("more-set").textContent = words.length ? `(${words.join(", ")})` : "";
 }
@@ -78,7 +91,9 @@ function arrange() {
 /** A chosen column stays chosen even if the data lack it, so that the server says so. */
 function fillColumns(select, names, chosen = [...select.selectedOptions].map((option) => option.value)) {
   const all = new Set([...(select.multiple ? [] : [""]), ...names, ...chosen]);
-  select.replaceChildren(...[...all].map((name) => new Option(name || "None", name, false, chosen.includes(name))));
+  select.replaceChildren(
+    ...[...all].map((name) => new Option(name || "None", name, false, chosen.includes(name))),
+  );
 }
 
 export function offerColumns(names) {
@@ -95,9 +110,14 @@ export function load(request) {
   form.reset();
   controls.kind.value = take("kind") ?? "fit";
   arrange();
-  const plain = rest.estimators?.every((entry) => typeof entry === "string") && new Set(rest.estimators).size === rest.estimators.length;
+  const plain =
+    rest.estimators?.every((entry) => typeof entry === "string") &&
+    new Set(rest.estimators).size === rest.estimators.length;
   // The first estimator is the one that others are compared with, so another order stays in the JSON.
-  const inOrder = plain && String(estimators.map((input) => input.value).filter((name) => rest.estimators.includes(name))) === String(rest.estimators);
+  const inOrder =
+    plain &&
+    String(estimators.map((input) => input.value).filter((name) => rest.estimators.includes(name))) ===
+      String(rest.estimators);
   const chosen = inOrder ? take("estimators") : rest.estimators ? [] : [take("estimator") ?? ""];
   for (const input of estimators) input.checked = chosen.includes(input.value);
   if (kind() === "simulate") {
@@ -109,7 +129,9 @@ export function load(request) {
   for (const name of [...WORDS, ...NUMBERS]) controls[name].value = take(name) ?? "";
   if (rest.bootstrap) {
     const { draws = "", interval = "" } = take("bootstrap");
-    Object.entries({ se: "bootstrap", draws, interval }).forEach(([name, value]) => (controls[name].value = value));
+    Object.entries({ se: "bootstrap", draws, interval }).forEach(
+      ([name, value]) => (controls[name].value = value),
+    );
   }
   byId("more").open = Object.keys(rest).length > 0;
   controls.extras.value = byId("more").open ? JSON.stringify(rest, null, 2) : "";

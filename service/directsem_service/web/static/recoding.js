@@ -11,7 +11,8 @@ let save = () => {};
 
 export const nameOf = (stored) => recodes.get(stored)?.rename ?? stored;
 
-const isByColumn = (value) => !Array.isArray(value) && Object.values(value).every((entry) => entry && typeof entry === "object");
+const isByColumn = (value) =>
+  !Array.isArray(value) && Object.values(value).every((entry) => entry && typeof entry === "object");
 
 /** Takes over what is given by column, and returns the rest. */
 export function load({ rename = {}, ...others }) {
@@ -34,10 +35,14 @@ export function prepare(used) {
   const renamed = entries("rename").filter(([stored, { rename }]) => inUse(rename) || inUse(stored));
   const fields = FIELDS.map((field) => [
     field,
-    entries(field).map(([stored, recode]) => [nameOf(stored), recode[field]]).filter(([name]) => inUse(name)),
+    entries(field)
+      .map(([stored, recode]) => [nameOf(stored), recode[field]])
+      .filter(([name]) => inUse(name)),
   ]);
   fields.unshift(["rename", renamed.map(([stored, { rename }]) => [stored, rename])]);
-  const given = fields.filter(([, pairs]) => pairs.length).map(([field, pairs]) => [field, Object.fromEntries(pairs)]);
+  const given = fields
+    .filter(([, pairs]) => pairs.length)
+    .map(([field, pairs]) => [field, Object.fromEntries(pairs)]);
   return given.length ? Object.fromEntries(given) : undefined;
 }
 
@@ -62,7 +67,11 @@ export function unexplainedCodes({ name, likely_missing_codes }) {
 const asCode = (text) => (Number.isFinite(Number(text)) ? Number(text) : text);
 
 function codesIn(field) {
-  const codes = form.elements[field].value.split(";").map((code) => code.trim()).filter(Boolean).map(asCode);
+  const codes = form.elements[field].value
+    .split(";")
+    .map((code) => code.trim())
+    .filter(Boolean)
+    .map(asCode);
   return codes.length ? codes : undefined;
 }
 
@@ -77,14 +86,20 @@ export function edit(column, names, saved) {
   const labels = new Map(Object.entries(recode.labels ?? {}));
   const known = new Map(Object.entries(column.scale?.codes ?? {}));
   const levels = column.level_count <= column.levels?.length ? column.levels : [];
-  const inputs = levels.map((level) => element("input", { value: labels.get(level) ?? "", placeholder: known.get(level) ?? "" }));
+  const inputs = levels.map((level) =>
+    element("input", { value: labels.get(level) ?? "", placeholder: known.get(level) ?? "" }),
+  );
   const suspects = unexplainedCodes(column);
   byId("recode-heading").textContent = `Recode ${column.name}`;
   byId("recode-label").textContent = column.label ?? "";
-  byId("recode-suspects").textContent = suspects.length ? `Possible missing code: ${suspects.join("; ")}. Enter it in one of the two fields above.` : "";
+  byId("recode-suspects").textContent = suspects.length
+    ? `Possible missing code: ${suspects.join("; ")}. Enter it in one of the two fields above.`
+    : "";
   byId("recode-problem").textContent = "";
   byId("recode-labels").hidden = !levels.length;
-  byId("recode-labels").lastElementChild.replaceChildren(...levels.map((level, i) => element("label", {}, level, inputs[i])));
+  byId("recode-labels").lastElementChild.replaceChildren(
+    ...levels.map((level, i) => element("label", {}, level, inputs[i])),
+  );
   rename.value = nameOf(column.name);
   missing_codes.value = recode.missing_codes?.join("; ") ?? "";
   real_values.value = recode.real_values?.join("; ") ?? "";
@@ -95,10 +110,19 @@ export function edit(column, names, saved) {
 
   save = () => {
     const name = rename.value.trim();
-    if (name !== nameOf(column.name) && (!name || names.includes(name))) throw new Error("Give it a name that no other column has.");
-    if (codesIn("real_values")?.some((code) => typeof code !== "number")) throw new Error("Answers that look like codes must be numbers, separated by semicolons.");
-    const stray = column.type === "numeric" && codesIn("missing_codes")?.find((code) => typeof code !== "number" && !Object.values(column.value_labels ?? {}).includes(code));
-    if (stray) throw new Error(`This column holds numbers, and '${stray}' is not one. Separate codes with semicolons.`);
+    if (name !== nameOf(column.name) && (!name || names.includes(name)))
+      throw new Error("Give it a name that no other column has.");
+    if (codesIn("real_values")?.some((code) => typeof code !== "number"))
+      throw new Error("Answers that look like codes must be numbers, separated by semicolons.");
+    const stray =
+      column.type === "numeric" &&
+      codesIn("missing_codes")?.find(
+        (code) => typeof code !== "number" && !Object.values(column.value_labels ?? {}).includes(code),
+      );
+    if (stray)
+      throw new Error(
+        `This column holds numbers, and '${stray}' is not one. Separate codes with semicolons.`,
+      );
     levels.forEach((level, i) => {
       const text = inputs[i].value.trim();
       // A label that a request maps to null has no text to show, and stays as it is.

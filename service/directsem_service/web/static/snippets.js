@@ -7,15 +7,22 @@ const inShell = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const inR = (text) => `'${text.replace(/[\\']/g, "\\$&")}'`;
 
 function inPython(value, indent = "") {
-  if (value === null || typeof value === "boolean") return { null: "None", true: "True", false: "False" }[value];
+  if (value === null || typeof value === "boolean")
+    return { null: "None", true: "True", false: "False" }[value];
   if (typeof value !== "object") return JSON.stringify(value);
   if (Array.isArray(value)) return `[${value.map((entry) => inPython(entry, indent)).join(", ")}]`;
-  const lines = Object.entries(value).map(([name, entry]) => `${indent}    ${JSON.stringify(name)}: ${inPython(entry, `${indent}    `)},\n`);
+  const lines = Object.entries(value).map(
+    ([name, entry]) => `${indent}    ${JSON.stringify(name)}: ${inPython(entry, `${indent}    `)},\n`,
+  );
   return `{\n${lines.join("")}${indent}}`;
 }
 
 const WRITERS = {
-  curl: (url, json, keyed) => `curl ${inShell(url)} -H 'Prefer: wait=300'${keyed ? ' -H "Authorization: Bearer $DIRECTSEM_KEY"' : ""} \\
+  curl: (
+    url,
+    json,
+    keyed,
+  ) => `curl ${inShell(url)} -H 'Prefer: wait=300'${keyed ? ' -H "Authorization: Bearer $DIRECTSEM_KEY"' : ""} \\
   --json ${inShell(json)}
 `,
   python: (url, json, keyed) => `${keyed ? "import os\n\n" : ""}import httpx
@@ -44,8 +51,14 @@ print(if (job$status == "succeeded") job$result$warnings else job)
 export function showCode(request) {
   const write = () => {
     const language = byId("languages").querySelector(":checked").value;
-    byId("code").value = WRITERS[language](new URL("v1/jobs", location).href, JSON.stringify(request, null, 2), hasKey());
-    byId("code-hint").textContent = hasKey() ? "Your key is not copied. Put it in the environment variable DIRECTSEM_KEY." : "";
+    byId("code").value = WRITERS[language](
+      new URL("v1/jobs", location).href,
+      JSON.stringify(request, null, 2),
+      hasKey(),
+    );
+    byId("code-hint").textContent = hasKey()
+      ? "Your key is not copied. Put it in the environment variable DIRECTSEM_KEY."
+      : "";
   };
   byId("languages").onchange = write;
   write();
