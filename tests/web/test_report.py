@@ -92,7 +92,7 @@ METHODS = {
     ),
     "croon": (
         {"estimator": "croon", "small_sample": True},
-        ["Croon, 2002", "Fuller, 1987", "sandwich"],
+        ["Croon, 2002", "Fuller, 1987", "more rows", "sandwich"],
         ["instrument"],
     ),
     "square": (

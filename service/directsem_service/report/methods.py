@@ -136,9 +136,15 @@ class Methods:
         if options["normal_factors"]:
             yield "The exogenous factors were assumed to be normal."
         if small := options.get("small_sample"):
-            penalty = f", and a ridge penalty of {small['penalty']:g}" * bool(small["penalty"])
             correction = f"A small-sample correction {self._cite(works.FULLER)}"
-            yield f"{correction} was applied, with alpha = {small['alpha']:g}{penalty}."
+            yield f"{correction} was applied, with alpha = {small['alpha']:g}."
+            if small["pooling"]:
+                yield (
+                    "Each block's standardised loadings were drawn towards their common value, as if by "
+                    f"{small['pooling']:g} more rows."
+                )
+            if small["penalty"]:
+                yield f"The standardised paths had a ridge penalty of {small['penalty']:g}."
 
     def _estimator(self, options: Options) -> Iterator[str]:
         return self._two_stage(options) if "instruments" in options else self._corrected(options)
