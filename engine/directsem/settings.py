@@ -93,6 +93,10 @@ def _settings(method: Method, name: str, request: Analysis, default_se: str, lim
     se = method.se or ("bootstrap" if method.bootstrap else default_se)
     if method.bootstrap and se != "bootstrap":
         raise invalid(f'\'bootstrap\' has no effect with "se": "{se}". Remove one of the two.')
+    if method.variances == "iterated" and request.ordinal:
+        raise invalid(
+            '"variances": "iterated" needs normal-theory weights, which \'ordinal\' items do not have.'
+        )
     bootstrap = method.bootstrap or Bootstrap()
     if se == "bootstrap":
         limits.enforce("max_draws", bootstrap.draws, "'bootstrap.draws'")

@@ -254,3 +254,8 @@ def test_unidentified_variances_do_not_cost_the_slopes():
     assert row(result, "F ~ x").se > 0
     assert row(result, "F ~~ F").est is None
     assert "no_variances" in codes(result)
+
+
+def test_instrumenting_a_predictor_that_the_model_takes_as_exogenous_is_pointed_out():
+    result = directsem.fit("c1 ~ a1", three_factors(200), instruments={"c1": ["a2"]})
+    assert any("Add 'c1 ~~ a1'" in notice.message for notice in result.warnings)

@@ -280,3 +280,37 @@ def test_fullers_correction_takes_the_stated_share_of_the_error():
     assert found["b1 ~ A"] == pytest.approx(
         moments[0, 1] / (moments[0, 0] - (1 - 4 / 199) * 0.36) / (1 + 2 / 199)
     )
+
+
+@pytest.mark.parametrize("estimator", ["2sls", "croon"])
+def test_each_level_of_a_text_moderator_has_its_own_slope(estimator):
+    random = np.random.default_rng(0)
+    z, level = random.normal(size=3000), random.choice(3, 3000, p=[0.3, 0.4, 0.3])
+    data = {"z": z, "t": np.array(["a", "b", "c"])[level], "y": level * (z + 1) + random.normal(size=3000)}
+    lines = [np.polyfit(z[level == k], data["y"][level == k], 1) for k in range(3)]
+    for probe, k in zip(
+        directsem.fit("y ~ z + t + z:t", data, estimator=estimator).probes, (0, 2), strict=True
+    ):
+        assert [slope.est for slope in probe.simple_slopes] == pytest.approx([lines[1][0], lines[k][0]])
+        assert probe.outcome_curves[1].y == pytest.approx(np.polyval(lines[k], probe.outcome_curves[1].x))
+        assert probe.johnson_neyman == []
+
+
+def test_skewed_measurement_error_does_not_bias_a_square_under_2sls():
+    random = np.random.default_rng(0)
+    a = random.normal(size=N)
+    data = {f"a{i}": a + 0.8 * (random.exponential(size=N) - 1) for i in (1, 2, 3)}
+    data["y"] = 0.4 * a + 0.3 * a * a + 0.6 * random.normal(size=N)
+    assert_recovers(
+        directsem.fit("A =~ a1 + a2 + a3\ny ~ A + A:A", data, estimator="2sls"),
+        {"y ~ A:A": 0.3, "y ~~ y": 0.36},
+    )
+
+
+def test_a_product_can_be_given_outside_instruments():
+    z, w, u, e = np.random.default_rng(0).normal(size=(4, N))
+    data = {"z": z, "w": w, "x": z + u, "y": 0.5 * (z + u) + 0.2 * (z + u) * w + u + e}
+    result = directsem.fit(
+        "y ~ x + w + x:w\ny ~~ x", data, estimator="2sls", instruments={"y": ["z", "w", "z:w"]}
+    )
+    assert_recovers(result, {"y ~ x": 0.5, "y ~ x:w": 0.2, "y ~~ x": 1})

@@ -168,3 +168,15 @@ def test_the_sample_size_for_a_power_is_that_of_the_textbook():
 def test_a_study_that_cannot_run_is_refused_at_submission(options, words):
     with pytest.raises(DirectSEMError, match=words):
         plan(StudyRequest(**{"population": TWO_FACTORS, "n": [50]} | options))
+
+
+def test_the_default_model_keeps_a_lone_indicators_error():
+    result = directsem.simulate(
+        "A =~ 1*a1\na1 ~~ 0.3*a1\ny ~ 0.5*A", n=[1000], replications=50, estimator="croon"
+    )
+    assert abs(rows(result)["y ~ A"].bias) < 4 * rows(result)["y ~ A"].bias_mcse < 0.03
+
+
+def test_categories_fitted_as_numbers_are_pointed_out():
+    options = {"n": [200], "replications": 2, "likert": {"categories": 5}}
+    assert "changed_scale" in codes(directsem.simulate(TWO_FACTORS, ordinal=["a1", "a2", "a3"], **options))

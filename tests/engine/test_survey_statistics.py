@@ -263,3 +263,24 @@ def test_a_text_predictor_becomes_indicators_with_a_stated_reference():
     )
     assert row(result, "C ~ site[east]").est == pytest.approx(by_hand["C ~ e"])
     assert "'south' as reference" in result.rows.notes[0]
+
+
+def test_a_text_predictor_can_covary_with_a_factor_as_the_warning_advises():
+    data = three_factors(600)
+    data["site"] = np.array(["low", "mid", "high"])[np.digitize(data["x"] + data["a1"] + data["a2"], [0, 2])]
+    data["site"] = np.char.add(data["site"], "lands")
+    first = directsem.fit(LINEAR + " + site", data)
+    assert any("Add 'A ~~ site'." in notice.message for notice in first.warnings)
+    assert first.suggestions[0].lhs == "A"
+    for spelling in ("A ~~ site", "site ~~ A"):
+        mended = directsem.fit(f"{LINEAR} + site\n{spelling}", data)
+        assert mended.fit.chi_square.df == first.fit.chi_square.df - 2
+
+
+def test_a_group_in_few_clusters_sets_the_degrees_of_freedom_and_one_cluster_is_refused():
+    data = clustered(30, 20, 0)
+    result = directsem.fit("b1 ~ a1", data | {"g": data["id"] < 4}, cluster="id", group="g")
+    assert result.design.df == 3
+    assert "few_clusters" in codes(result)
+    with pytest.raises(DirectSEMError, match="Group 'small' has no two clusters"):
+        directsem.fit("b1 ~ a1", data | {"g": np.where(data["id"], "rest", "small")}, cluster="id", group="g")

@@ -9,7 +9,9 @@ from directsem.errors import listing
 from directsem.estimators.corrected import Corrected
 from directsem.estimators.two_stage import TwoStage
 from directsem.inference.fit import Fit
+from directsem.model.equations import System
 from directsem.model.table import Table
+from directsem.model.tokens import quote
 from directsem.results.schema import BootstrapSummary, Equation, Notice, OverallFit, Rows, Suggestion
 from directsem.stacks import Array
 
@@ -115,7 +117,7 @@ def _uncorrelated_by_default(fit: Fit) -> Iterator[Notice]:
     table, correlation = fit.table, fit.estimator.sources.base.correlation @ np.array(fit.sample.shares)
     exogenous = [name for name in table.structural if not table.incoming[name]]
     pairs = [
-        f"{factor} ~~ {name}"
+        f"{quote(factor)} ~~ {quote(table.text_columns.get(name, name))}"
         for factor in exogenous
         for name in exogenous
         if factor in table.latent
@@ -131,7 +133,7 @@ def _uncorrelated_by_default(fit: Fit) -> Iterator[Notice]:
             message="As in lavaan, an exogenous factor and an observed predictor do not covary by default, "
             "but here they do. "
             "Paths are not biased by this; fit, variances and standardised values can be. Add "
-            f"{listing(pairs)}.",
+            f"{listing(dict.fromkeys(pairs))}.",
         )
 
 
@@ -150,6 +152,50 @@ def _weak_blocks(fit: Fit, estimator: Corrected) -> Iterator[Notice]:
             "mostly noise. "
             "With three items or more, 'croon' does not need other blocks.",
         )
+
+
+def _given_instruments(system: System) -> Iterator[Notice]:
+    table, names = system.table, system.names
+    for e in (e for e in system.regressions if e.instruments != e.implied):
+        valid = np.append(
+            system.graph.clear_of(e.errors)[: len(table.observed)], np.ones(len(names), dtype=bool)
+        )
+        if invalid := [names[c] for c in e.instruments if not valid[list(system.monomials[c])].all()]:
+            yield Notice(
+                code="invalid_instruments",
+                message=f"The model implies that {listing(invalid)} correlate(s) with the error in the "
+                "equation "
+                f"of '{names[e.dependent]}', which biases it.",
+            )
+        if doubted := [names[c] for c in e.endogenous if c in e.implied and c < len(table.observed)]:
+            additions = listing(f"{quote(e.target)} ~~ {quote(name)}" for name in doubted)
+            yield Notice(
+                code="omitted_covariance",
+                message=f"'instruments' treats {listing(doubted)} as correlated with the error of "
+                f"'{e.target}', but "
+                "the model does not. Slopes are not affected; variances, R-squared and standardised values "
+                "are "
+                f"wrong if it is. Add {additions}.",
+            )
+
+
+def _textbook_errors(fit: Fit, estimator: TwoStage) -> Iterator[Notice]:
+    if fit.settings.se != "standard" or fit.table.products:
+        return
+    if fit.sample.categories:
+        assumption = "the responses behind ordinal items are normal"
+    elif estimator.coefficients.restricted and fit.table.constraints:
+        assumption = "the equations that equalities join are independent"
+    else:
+        return
+    scope = (
+        "Intervals and tests do not." if fit.settings.debiased else "So do these plain intervals and tests."
+    )
+    yield Notice(
+        code="textbook_errors",
+        message=f"As in lavaan, 'se' assumes that {assumption}, and can be too small otherwise. {scope} "
+        'With "se": "robust" or "bootstrap", nothing does.',
+    )
 
 
 def about_estimates(fit: Fit) -> Iterator[Notice]:
@@ -189,40 +235,15 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
             "Take intervals and tests from a fit without it.",
         )
     if isinstance(estimator, TwoStage):
-        for e in estimator.system.regressions:
-            size, names = len(table.observed), estimator.system.names
-            valid = (
-                estimator.system.graph.clear_of(e.errors)
-                if e.instruments != e.implied
-                else np.ones(size, dtype=bool)
-            )
-            invalid = [
-                names[c]
-                for c in e.instruments
-                if any(i < size and not valid[i] for i in estimator.system.monomials[c])
-            ]
-            if invalid:
-                yield Notice(
-                    code="invalid_instruments",
-                    message=f"The model implies that {listing(invalid)} correlate(s) with the error in the "
-                    f"equation of '{names[e.dependent]}', which biases it.",
-                )
-    if isinstance(estimator, TwoStage) and fit.settings.se == "standard" and not table.products:
-        assumption = "the responses behind ordinal items are normal" if fit.sample.categories else None
-        if not assumption and estimator.coefficients.restricted and not estimator.shared:
-            assumption = "the equations that equalities join are independent"
-        if assumption:
-            scope = (
-                "Intervals and tests do not."
-                if fit.settings.debiased
-                else "So do these plain intervals and tests."
-            )
-            yield Notice(
-                code="textbook_errors",
-                message=f"As in lavaan, 'se' assumes that {assumption}, and can be too small otherwise. "
-                f"{scope} "
-                'With "se": "robust" or "bootstrap", nothing does.',
-            )
+        yield from _given_instruments(estimator.system)
+        yield from _textbook_errors(fit, estimator)
+    if (df := fit.sample.design.df) is not None and df < 12:
+        yield Notice(
+            code="few_clusters",
+            message=f"The design has only {df} degree(s) of "
+            f"freedom{' in its smallest group' * (fit.groups > 1)}, so "
+            "standard errors are unreliable and tend to be too small.",
+        )
     yield from _weak_scales(fit)
     yield from _uncorrelated_by_default(fit)
     network = fit.quantities.network

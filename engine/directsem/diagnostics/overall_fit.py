@@ -122,7 +122,9 @@ def overall_fit(estimator: Estimator, projection: Projection) -> tuple[OverallFi
         srmr, fit.residuals = _residuals(estimator, projection)
         fit.srmr = srmr if np.isfinite(srmr) else None
     if note := why_no_test(estimator, projection):
-        return fit.model_copy(update={"chi_square": Test(df=projection.df, note=note), "note": note}), 1.0
+        return fit.model_copy(
+            update={"chi_square": Test(df=max(projection.df, 0), note=note), "note": note}
+        ), 1.0
     baseline = baseline_projection(estimator.table, projection.data)
     (statistic, df), (null, null_df) = ((float(p.statistic[0]), p.df) for p in (projection, baseline))
     inflation, update = 1.0, dict[str, Any]()

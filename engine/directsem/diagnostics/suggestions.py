@@ -24,6 +24,8 @@ def _candidates(paths: Paths) -> tuple[list[Parameter], Array]:
     with_error = [name for name in table.observed if table.incoming[name]]
     items = [name for name in table.observed if name not in table.structural]
     found = [Parameter(a, "~~", (b,)) for a, b in combinations(with_error, 2)]
+    exogenous = [name for name in table.structural if not table.incoming[name]]
+    found += [Parameter(a, "~~", (b,)) for a, b in combinations(exogenous, 2)]
     found += [Parameter(factor, "=~", (item,)) for factor in table.latent for item in items]
     found = [p for p in found if p.key not in taken]
     return found, np.array([paths.direction(p) for p in found], dtype=int).reshape(-1, 2).T

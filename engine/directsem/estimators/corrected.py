@@ -11,7 +11,7 @@ from directsem.estimators.base import Core, Estimator, Linearization, Solution
 from directsem.estimators.coefficients import Coefficients
 from directsem.estimators.corrected_influence import linearize_corrected
 from directsem.estimators.latent_moments import Proxies, ProxyRows, normal_moment
-from directsem.estimators.measurement import Measured, Measurement, Signs
+from directsem.estimators.measurement import Measured, Measurement, Nudge, Signs
 from directsem.estimators.structural import Structural
 from directsem.failures import Failure, marked, no_failures
 from directsem.model.blocks import Blocks, Monomial
@@ -104,7 +104,7 @@ class Corrected(Estimator):
     def measured(self) -> Measured:
         return self.measure(self.sources.base)
 
-    def measure(self, moments: Moments, nudge: Array | float = 0.0) -> Measured:
+    def measure(self, moments: Moments, nudge: Nudge | None = None) -> Measured:
         draws = len(moments.n) // len(self.sources.base.n)
         means = moments.mean + self.sample.centers(draws)
         signs = Signs(
@@ -220,7 +220,7 @@ class Corrected(Estimator):
         values[layout.slope_rows], values[layout.intercept_rows] = layout.solve(
             slopes, lambda: normals, means[self._free_terms], self._outcomes @ means, n
         )
-        structural.fill_disturbances(values, among[:, :size])
+        structural.fill_disturbances(values, among[:, :size], from_indicators=False)
         failures = marked(
             no_failures(len(n)),
             np.isnan(values[layout.intercept_rows]).any(axis=0),

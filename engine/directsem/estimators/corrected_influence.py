@@ -14,6 +14,7 @@ import numpy as np
 from directsem import stacks
 from directsem.estimators.base import Linearization
 from directsem.estimators.latent_moments import ProxyRows
+from directsem.estimators.measurement import Nudge
 from directsem.moments.source import CACHE_CELLS, Features, stretches
 from directsem.stacks import Array
 
@@ -37,16 +38,20 @@ def _nudged(fit: Corrected, first: Array, second: Array, pulls: Array) -> Array:
     for group in range(groups):
         own = slice(group * replications, (group + 1) * replications)
         for some in stretches(count, 16 * CACHE_CELLS // (fit.draw_cells * replications)):
-            nudges = np.arange(some.start, some.stop)
-            change: Array = np.zeros((p + 2, p + 1, len(base.n), len(nudges)))
-            rows, columns = np.append(first, [p + 1] * len(pulls))[some], np.append(second, pulls)[some]
-            rows, columns, draws = rows.astype(int), columns.astype(int), np.arange(len(nudges))
-            change[rows, columns, own, draws] = steps[some, own]
-            change = change.reshape(p + 2, p + 1, -1)
-            moments = base.repeated(len(nudges))
-            moments.mean[...] += change[:p, p]
-            moments.covariance[...] += np.maximum(change[:p, :p], stacks.transposed(change[:p, :p]))
-            moved = fit.core_of(moments, fit.measure(moments, change[p + 1, :p]), None).values
+            size = some.stop - some.start
+            moments, changed = base.repeated(size), np.zeros((p, len(base.n) * size), dtype=bool)
+            nudge = Nudge(np.zeros(changed.shape), changed, np.repeat(fit.measured.analysis, size, axis=-1))
+            for draw, index in enumerate(range(some.start, some.stop)):
+                where, step = slice(own.start * size + draw, own.stop * size, size), steps[index, own]
+                if index >= len(first):
+                    nudge.pulls[pulls[index - len(first)], where] = step
+                elif (j := second[index]) == p:
+                    moments.mean[first[index], where] += step
+                else:
+                    moments.covariance[first[index], j, where] += step
+                    moments.covariance[j, first[index], where] = moments.covariance[first[index], j, where]
+                    changed[j, where] = True
+            moved = fit.core_of(moments, fit.measure(moments, nudge), None).values
             slopes[..., group, some] = (moved.reshape(*core.shape[:3], -1) - core) / steps[some, own].T
     return slopes.transpose(2, 1, 0, 3, 4).reshape(replications, -1, groups, count)
 

@@ -31,6 +31,8 @@ class Measured:
     """(S, batch): the variance of that error."""
     boundary: Array
     """(p, batch): error variances that are held at zero."""
+    analysis: Array
+    """(2, p, batch): the standardised loadings from factor analysis, and its boundaries."""
     direction: Array
     """(S, batch): 1 or -1, as the factor runs with or against its block's unit weights."""
     failures: Array
@@ -47,6 +49,18 @@ class Signs:
     """(p, batch): from the block's first principal component, so that reversed items cannot cancel."""
     blocks: Array
     """(S, S, batch): of the correlations between blocks, with a zero diagonal."""
+
+
+@dataclass(frozen=True)
+class Nudge:
+    """Marks moments as the sample's own with one small change each, for numerical derivatives."""
+
+    pulls: Array
+    """(p, batch): added to the items' covariances with the other blocks."""
+    changed: Array
+    """(p, batch): the items whose blocks' own correlations differ. Other blocks need no new analysis."""
+    analysis: Array
+    """`Measured.analysis` of the sample, for the batch."""
 
 
 class Measurement:
@@ -125,6 +139,23 @@ class Measurement:
         """The covariances of the blocks' weighted sums."""
         return np.tensordot(self.members, (self.members @ (covariance * weights)) * weights[:, None], 1)
 
+    def _analyze(self, moments: Moments, signs: Array, nudge: Nudge | None) -> Array:
+        analysis = nudge.analysis.copy() if nudge else np.zeros((2, *moments.sd.shape))
+        signs = np.broadcast_to(signs, moments.sd.shape)
+        for items, correlated in self._analyses:
+            if nudge:
+                block, sample = np.nonzero(nudge.changed[items].any(axis=0))
+                own = items[:, block]
+                if len(block):
+                    analysis[:, own, sample] = one_factor(
+                        moments.correlation[own[:, None], own, sample], correlated, signs[own, sample]
+                    )
+            else:
+                matrices = moments.correlation[items[:, None], items].reshape(len(items), len(items), -1)
+                found = one_factor(matrices, correlated, signs[items].reshape(len(items), -1))
+                analysis[:, items] = np.reshape(found, (2, *items.shape, -1))
+        return analysis
+
     def _pooled(self, loadings: Array, signs: Array, within: Array, n: Array) -> Array:
         """Standardised loadings drawn towards their block's common value, as if by `pooling` more rows.
 
@@ -136,28 +167,23 @@ class Measurement:
             self.lone[self.block_of, None], 1.0, (n * own + self.pooling * common) / (n + self.pooling)
         )
 
-    def measure(self, moments: Moments, means: Array, signs: Signs, nudge: Array | float = 0.0) -> Measured:
-        """`nudge` is added to the items' covariances with the other blocks, for numerical derivatives."""
+    def measure(self, moments: Moments, means: Array, signs: Signs, nudge: Nudge | None) -> Measured:
         of, sd, within = self.block_of, moments.sd, moments.correlation[self.first, self.second]
         failures = marked(moments.failures, ~sd.all(axis=0), Failure.CONSTANT_VARIABLE)
         direction, strength = np.ones_like(sd), np.ones((len(self.markers), sd.shape[1]))
-        boundary, proxy = np.zeros(sd.shape, dtype=bool), signs.items
+        proxy = signs.items
         if self.borrows.any():
             with_sums = self.members @ (moments.correlation * self.unit_weights(moments, signs.items))
-            pull = np.einsum("isb,isb->ib", with_sums, signs.blocks[of]) + nudge
+            pull = np.einsum("isb,isb->ib", with_sums, signs.blocks[of]) + (nudge.pulls if nudge else 0.0)
             direction = np.where(self.borrows[of, None], pull, 1.0)
             strength = np.where(self.borrows[:, None], self._strength(direction, within), 1.0)
             proxy = direction if self.model.estimator == "mom" else signs.items
-        for items, correlated in self._analyses:
-            shape = (*items.shape, sd.shape[1])
-            matrices = moments.correlation[items[:, None], items].reshape(len(items), len(items), -1)
-            found = one_factor(
-                matrices, correlated, np.broadcast_to(signs.items[items], shape).reshape(len(items), -1)
-            )
-            direction[items], boundary[items] = found[0].reshape(shape), found[1].reshape(shape)
-            failures = marked(
-                failures, np.isnan(direction[items]).any(axis=(0, 1)), Failure.FACTOR_ANALYSIS_FAILED
-            )
+        analysis = self._analyze(moments, signs.items, nudge)
+        direction, boundary = (
+            np.where((self.borrows | self.lone)[of, None], direction, analysis[0]),
+            analysis[1] > 0,
+        )
+        failures = marked(failures, np.isnan(analysis[0]).any(axis=0), Failure.FACTOR_ANALYSIS_FAILED)
         if self.pooling:
             direction = self._pooled(
                 direction * np.sqrt(np.maximum(strength, 0.0))[of], signs.items, within, moments.n
@@ -182,7 +208,16 @@ class Measurement:
         failures = marked(failures, ~np.isfinite(errors).all(axis=0), Failure.UNDEFINED_LOADINGS)
         agreement = np.sign(self.members @ (signs.items * loadings / sd))
         return Measured(
-            loadings, intercepts, variances, factor_means, weights, errors, boundary, agreement, failures
+            loadings,
+            intercepts,
+            variances,
+            factor_means,
+            weights,
+            errors,
+            boundary,
+            analysis,
+            agreement,
+            failures,
         )
 
     def _restricted(

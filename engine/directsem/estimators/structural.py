@@ -47,16 +47,22 @@ class Structural:
         )
         self._share = ((1 + curved[self._first] - curved[self._second]) / 2)[:, None]
 
-    def fill_disturbances(self, values: Array, cross: Array) -> None:
+    def fill_disturbances(self, values: Array, cross: Array, from_indicators: bool) -> None:
         """Writes the structural (co)variances into `values`, from Cov(terms, variables), (T, S, batch).
 
         A disturbance is uncorrelated with products, so Cov(z_c, z_d) = Cov(z_c, d - its linear terms), which
         needs no moments of products with each other. The side with products takes the part of z_c.
+        With moments `from_indicators`, Cov(z_c, a) is set to the model's 0 where c has a square of a, because
+        its estimate would hold the skewness of a's measurement error.
         """
         size = cross.shape[1]
         residual = np.zeros((size, len(cross), values.shape[1]))
         residual[np.arange(size), np.arange(size)] = 1.0
         residual[self._to, self._by] = -values[self._path_rows]
-        both = stacks.multiply(stacks.multiply(residual, cross), stacks.transposed(residual[:, :size]))
+        with_variables = stacks.multiply(residual, cross)
+        for to, by in zip(self._to, self._by, strict=True) if from_indicators else ():
+            if (parts := self.terms.monomials[by]) == (parts[0],) * 2:
+                with_variables[to, parts[0]] = 0.0
+        both = stacks.multiply(with_variables, stacks.transposed(residual[:, :size]))
         first, second = self._first, self._second
         values[self._pair_rows] = self._share * both[first, second] + (1 - self._share) * both[second, first]

@@ -194,7 +194,9 @@ class TwoStage(Estimator):
             rows = structural.measurement_rows
             values[structural.own_rows] = linear[rows]
             cross = core[len(values) + len(linear) :].reshape(len(table.products), -1, core.shape[1])
-            structural.fill_disturbances(values, np.concatenate([linear[structural.covariance_rows], cross]))
+            structural.fill_disturbances(
+                values, np.concatenate([linear[structural.covariance_rows], cross]), from_indicators=True
+            )
             self._correct_squares(values, variances)
         self.origins.apply(values)
         scales = np.sqrt(variances)

@@ -109,12 +109,8 @@ class Fit:
         columns = self.estimator.sources.each[0].size
         data: int = 3 * columns * self.sample.values.shape[-1] + self.groups * columns**3
         parameters = self.groups * len(self.table.parameters)
-        return 8 * (
-            data
-            + 8
-            * self.estimator.fits
-            * (parameters * (parameters + self.size) + self.batch * self.estimator.draw_cells)
-        )
+        work = 2 * parameters * (parameters + self.size) + 8 * self.batch * self.estimator.draw_cells
+        return 8 * (data + self.estimator.fits * work)
 
     def resampled(self, multipliers: Array) -> Array:
         """The outputs and a last row of statuses, (outputs + 1, replications, draws)."""

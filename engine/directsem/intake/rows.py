@@ -67,12 +67,15 @@ def _prepared(request: DataAnalysis, table: Table, outside: Sequence[str], colum
     if request.ordinal and table.products:
         raise invalid("'ordinal' needs a linear model, as polychoric correlations say nothing of products.")
     stated = [p for p in table.parameters if not p.default]
-    numeric = {*request.ordinal, *outside, *(p.lhs for p in stated), *(p.rhs for p in stated if p.op != "~")}
+    predictors = {name for p in stated if p.op == "~" for name in p.parts} - set(request.ordinal)
+    predictors -= {p.lhs for p in stated if p.op != "~~" or p.lhs == p.rhs} | {
+        p.rhs for p in stated if p.op == "=~"
+    }
     return prepare(
         columns,
         request.prepare,
-        numeric=[name for name in names if name in numeric],
-        predictors=[name for name in names if name not in numeric],
+        numeric=[name for name in names if name not in predictors],
+        predictors=[name for name in names if name in predictors],
         keys=[name for _, name in keys],
     )
 
@@ -157,7 +160,7 @@ def from_columns(
     values = np.array([arrays[name] if in_order else arrays[name][positions] for name in names])
     weights, shares = normalized_weights(request, data, positions, counts)
     incomplete = method != "listwise" and bool(np.isnan(values).any())
-    design = make_design(request, data, positions, counts)
+    design = make_design(request, data, positions, counts, group_names)
     sample = make_sample(
         names, values, design, method, incomplete, request.ordinal, counts, group_names, weights, shares
     )

@@ -83,7 +83,13 @@ def _replicate_scale(replicates: ReplicateWeights) -> float:
     }[replicates.method]
 
 
-def make_design(request: DataAnalysis, data: Columns, positions: Array, counts: tuple[int, ...]) -> Design:
+def make_design(
+    request: DataAnalysis,
+    data: Columns,
+    positions: Array,
+    counts: tuple[int, ...],
+    group_names: tuple[str | None, ...],
+) -> Design:
     rows, groups = len(positions), np.repeat(np.arange(len(counts)), counts)
     if replicates := request.replicate_weights:
         if request.weights is None or request.cluster or request.strata:
@@ -97,7 +103,7 @@ def make_design(request: DataAnalysis, data: Columns, positions: Array, counts: 
         scale = _replicate_scale(replicates)
         # One factor for all, which cancels in every estimate but keeps the weights summing to about N.
         multipliers *= data[request.weights].values[positions].sum() * len(matrix) / matrix.sum()
-        return Design(rows, groups, replicates=multipliers, replicate_scale=scale)
+        return Design(rows, groups, replicates=multipliers, replicate_scale=scale, df=len(multipliers) - 1)
     if request.cluster is None and request.strata is None:
         return Design(rows, groups)
     labels, strata = np.unique(
@@ -122,4 +128,13 @@ def make_design(request: DataAnalysis, data: Columns, positions: Array, counts: 
             f"{where} has a single {unit}, so its variance cannot be estimated. Merge it with a similar "
             "stratum.",
         )
-    return Design(rows, strata, clusters, declared=True)
+    units = np.split(np.arange(rows) if clusters is None else clusters, np.cumsum(counts)[:-1])
+    df = [len(own) - len(np.unique(strata[own])) for own in map(np.unique, units)]
+    if min(df) < 1:
+        raise DirectSEMError(
+            "single_cluster",
+            f"Group '{group_names[np.argmin(df)]}' has no two clusters in one stratum, so its variance "
+            "cannot be "
+            "estimated. Merge it with another group, or filter it out.",
+        )
+    return Design(rows, strata, clusters, declared=True, df=min(df))

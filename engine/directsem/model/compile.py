@@ -21,14 +21,14 @@ Indicators = tuple[tuple[str, tuple[str, ...]], ...]
 
 
 def _expanded(parameter: Parameter, indicators: Mapping[str, Sequence[str]]) -> list[Parameter]:
-    choices = list(product(*(indicators.get(part, [part]) for part in parameter.parts)))
+    choices = list(product(*(indicators.get(name, [name]) for name in (parameter.lhs, *parameter.parts))))
     if len(choices) > 1 and (parameter.label or not parameter.free):
         raise parameter.place.error(
             "unsupported_model",
             f"'{parameter}' stands for {len(choices)} indicator columns, so one label or value is ambiguous. "
             "Remove it, or map the levels to numbers.",
         )
-    return [replace(parameter, parts=parts) for parts in choices]
+    return [replace(parameter, lhs=names[0], parts=names[1:]) for names in choices]
 
 
 @lru_cache(maxsize=64)
@@ -36,7 +36,8 @@ def _compile(text: str, is_json: bool, limits: Limits, indicators: Indicators) -
     statements = parse(ModelSpec.model_validate_json(text) if is_json else text, limits)
     if indicators:
         statements.parameters = [e for p in statements.parameters for e in _expanded(p, dict(indicators))]
-    return build_table(statements, limits)
+    text_columns = {column: name for name, columns in indicators for column in columns}
+    return replace(build_table(statements, limits), text_columns=text_columns)
 
 
 def compile_model(model: str | ModelSpec, limits: Limits, indicators: Indicators = ()) -> Table:

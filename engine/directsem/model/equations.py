@@ -66,6 +66,7 @@ class System:
         self.paths = Paths(self.linear)
         self.variables = [*table.observed, *outside_instruments(table, given or {})]
         self._columns: dict[tuple[int, ...], int] = {(index,): index for index in range(len(self.variables))}
+        self._given = set(given or ())
         self.stand_ins = {name: self._stand_in(name) for name in table.variables}
         markers = {table.marker(factor) for factor in table.latent}
         self.equations = [self._equation(name) for name in table.variables if name not in markers]
@@ -154,7 +155,10 @@ class System:
                 family += [item for item in table.indicators.get(name, []) if item not in family]
                 found += [table.position[name]] if name in table.observed else []
             choices.append([column for column in found if valid[column]])
-            if not choices[-1]:
+            if not choices[-1] and not self._given & {
+                term.lhs,
+                self.variables[self.stand_ins[term.lhs].column],
+            }:
                 raise term.place.error(
                     "unidentified",
                     f"'{term.rhs}' has no instrument: the model lets '{part}', or each of its indicators, "
@@ -222,7 +226,11 @@ class System:
 
 def _parts(name: str, table: Table) -> list[str]:
     parts = name.split(":")
-    return parts if name not in table.observed and set(parts) <= set(table.observed) else [name]
+    return (
+        parts
+        if name not in table.observed and (table.products or set(parts) <= set(table.observed))
+        else [name]
+    )
 
 
 def outside_instruments(table: Table, given: Mapping[str, Sequence[str]]) -> list[str]:

@@ -1,8 +1,8 @@
 """The parameter table: the user's statements, completed by lavaan's defaults."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -27,6 +27,8 @@ class Table:
     definitions: tuple[Definition, ...] = ()
     """In an order in which each can be evaluated."""
     syntax: str = ""
+    text_columns: Mapping[str, str] = field(default_factory=dict)
+    """For each indicator column that stands for a level of a text predictor, that predictor."""
 
     @cached_property
     def variables(self) -> tuple[str, ...]:

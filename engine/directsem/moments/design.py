@@ -37,16 +37,12 @@ class Design:
     replicates: Array | None = None
     """(replicates, rows): replicate weights over the sampling weights."""
     replicate_scale: float = 1.0
+    df: int | None = None
+    """Degrees of freedom under a design: units less strata in the group that has the fewest."""
 
     @cached_property
     def sizes(self) -> Array:
         return np.bincount(self.strata)
-
-    @property
-    def df(self) -> int | None:
-        if self.replicates is not None:
-            return len(self.replicates) - 1
-        return len(self.strata) - len(self.sizes) if self.declared else None
 
     def _to_rows(self, by_unit: Array) -> Array:
         return by_unit if self.clusters is None else by_unit[:, self.clusters]

@@ -25,6 +25,11 @@ def require_moderators(table: Table, given: Mapping[str, Sequence[float]]) -> No
     moderators = dict.fromkeys(name for parts in table.products for name in parts)
     for name in given:
         if name not in moderators:
+            if name in table.text_columns.values():
+                raise invalid(
+                    f"'probe' takes numbers, and '{name}' is text. Put it last in its product to get every "
+                    "level."
+                )
             known = f"Those are {listing(moderators)}." if moderators else "The model has none."
             raise invalid(f"'probe' names '{name}', which is not part of a product. {known}")
 
@@ -36,10 +41,11 @@ class Prober:
         linear = fit.estimator.linear_values(fit.estimator.base.values)[:, : fit.groups]
         self.critical = critical_value(fit.settings.level, estimates.df)
         self.means = {name: linear[table.measurement.intercept_row(name)] for name in table.structural}
-        self.center, self.values, self.range = {}, {}, {}
         shares = np.array(sample.shares)
+        self.center = {name: float(shares @ means) for name, means in self.means.items()}
+        self.values, self.range, self.binary = {}, {}, set()
         for name in dict.fromkeys(name for parts in table.products for name in parts):
-            center = self.center[name] = float(shares @ self.means[name])
+            center = self.center[name]
             variances = linear[table.measurement.variance_row(name)] + (self.means[name] - center) ** 2
             sd = float(np.sqrt(abs(np.nan_to_num(shares @ variances))))
             values, ends = [center - sd, center, center + sd], [center - 2.5 * sd, center + 2.5 * sd]
@@ -51,7 +57,9 @@ class Prober:
                     for end in (column.min(), column.max())
                 ]
                 ends = [0.0 if abs(end) < 1e-13 * sd else end for end in ends]
-                values = ends if np.isin(column, (column.min(), column.max())).all() else values
+                if np.isin(column, (column.min(), column.max())).all():
+                    values = ends
+                    self.binary.add(name)
             self.values[name] = list(given.get(name, values))
             self.range[name] = np.linspace(
                 min(*ends, *self.values[name]), max(*ends, *self.values[name]), _CURVE_POINTS
@@ -59,7 +67,10 @@ class Prober:
 
     def _weights(self, rows: list[int], at: Mapping[str, float | Array], along: str | None) -> Array:
         """Each term's value at a point, or its derivative `along` a variable: (points, rows)."""
-        weights = []
+        weights, text = [], self.table.text_columns
+        # One level of a text predictor is set against its reference, so the other levels are off.
+        named = {source for column, source in text.items() if column in at or column == along}
+        at = {column: 0.0 for column, name in text.items() if name in named} | dict(at)
         for row in rows:
             parts = list(self.table.parameters[row].parts)
             weight: float | Array = 1.0 if along is None else float(parts.count(along))
@@ -94,10 +105,10 @@ class Prober:
         """Other predictors stand at their means over all groups."""
         rows, x = self.table.incoming[outcome], self.range[focal]
         weights = self._weights(rows, at | {focal: x}, None)
-        shares, shift = np.array(self.fit.sample.shares), self._origins(group)
+        shift = self._origins(group)
         for column, row in enumerate(rows):
             if len(parts := self.table.parameters[row].parts) == 1:
-                weights[:, column] += shares @ self.means[parts[0]] + shift.get(parts[0], 0.0)
+                weights[:, column] += self.center[parts[0]] + shift.get(parts[0], 0.0)
         weights = np.hstack([weights, np.ones((len(x), 1))])
         return self._curve(
             group, [*rows, self.table.intercept_row(outcome)], weights, x, at, -shift.get(outcome, 0.0)
@@ -166,7 +177,10 @@ class Prober:
         slopes = self.estimates.sums(
             np.array(group), np.array(rows), np.vstack([self._weights(rows, at, focal) for at in points])
         )
-        bounds, regions = self._regions(group, rows, focal, moderator)
+        bounds, regions = (
+            ([], []) if moderator in self.binary else self._regions(group, rows, focal, moderator)
+        )
+        note = None if regions else "Johnson-Neyman bounds and bands need standard errors."
         x = self.range[moderator]
         return Probe(
             outcome=term.lhs,
@@ -184,7 +198,9 @@ class Prober:
                 self._outcome_curve(group, term.lhs, focal, at)
                 for at in ([{}] if focal == moderator else points)
             ],
-            note=None if regions else "Johnson-Neyman bounds and bands need standard errors.",
+            note="The moderator has two values, so it has no Johnson-Neyman bounds."
+            if moderator in self.binary
+            else note,
         )
 
     def probes(self, given: Mapping[str, Sequence[float]]) -> list[Probe]:

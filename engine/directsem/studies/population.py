@@ -41,8 +41,8 @@ def population_from(result: FitResult) -> str:
     return Statements(parameters).syntax()
 
 
-def freed_model(table: Table) -> str:
-    """The population's loadings, paths and covariances, without their values."""
+def freed_model(table: Table, values: Array) -> str:
+    """The population's loadings, paths and covariances, without their values but for lone items' errors."""
     kept = [
         replace(p, value=None, freed=False)
         for p in table.parameters
@@ -50,6 +50,8 @@ def freed_model(table: Table) -> str:
     ]
     if not kept:
         raise _refusal("The population has no loading, path or covariance to estimate.")
+    lone = [table.variance_row(items[0]) for items in table.indicators.values() if len(items) == 1]
+    kept += [replace(table.parameters[row], value=float(values[row])) for row in lone if values[row] > 1e-12]
     return Statements(kept, list(table.definitions)).syntax()
 
 

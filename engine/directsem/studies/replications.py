@@ -31,11 +31,11 @@ MEASURES = 4
 _UNUSABLE = 255
 
 
-def _analysis_model(request: StudyRequest, population: Table, limits: Limits) -> Table:
-    table = compile_model(request.model or freed_model(population), limits)
+def _analysis_model(request: StudyRequest, population: Population, limits: Limits) -> Table:
+    table = compile_model(request.model or freed_model(population.table, population.values), limits)
     for p in table.parameters:
         for name in (p.lhs, *p.parts):
-            if name in table.observed and name not in population.observed:
+            if name in table.observed and name not in population.table.observed:
                 raise p.place.error(
                     "unknown_variable", f"'{name}' is in the model, but the population does not observe it."
                 )
@@ -52,7 +52,7 @@ class Replications:
         )
         self.questionnaire = Questionnaire(self.population, request.likert, request.missing_cells)
         source = self.population.table
-        self.table = table = _analysis_model(request, source, limits)
+        self.table = table = _analysis_model(request, self.population, limits)
         self.methods = resolve(request, request.estimators, table, None, limits)
         self.names = [*table.observed, *outside_of(table, self.methods)]
         for settings in self.methods:
@@ -63,6 +63,8 @@ class Replications:
             if name not in source.observed:
                 raise invalid(f"'instruments' names '{name}', which the population does not observe.")
         items = [source.observed[item] for item in self.questionnaire.items] if request.likert else []
+        self.rescaled = bool(set(items) & set(self.names) - set(request.ordinal))
+        """Whether category codes are fitted as numbers, in other units than the population's."""
         for name in request.ordinal:
             if name not in items or name not in self.names or table.products:
                 raise invalid(

@@ -135,7 +135,7 @@ class StudyPlan(Plan):
                     message=f"'{estimator}' failed in {failed} samples at N = {n}; its figures describe the "
                     "rest.",
                 )
-        if request.likert and not request.standardized and not request.ordinal:
+        if self.study.rescaled and not request.standardized:
             yield Notice(
                 code="changed_scale",
                 message="Categories change the items' units, so unstandardised estimates differ from 'true' "
