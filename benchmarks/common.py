@@ -49,7 +49,7 @@ def table(title, header, rows):
 def run_r(script, model, data, timeout=None):
     """Runs R code on one core, with lavaan loaded and `model` and `data` set, and returns what it prints."""
     with tempfile.TemporaryDirectory() as folder:
-        pl.DataFrame(data).fill_nan(None).write_csv(Path(folder, "data.csv"))
+        pl.DataFrame(data, strict=False).fill_nan(None).write_csv(Path(folder, "data.csv"))
         setup = 'suppressMessages(library(lavaan)); options(warn = -1); data <- read.csv("data.csv")'
         Path(folder, "run.R").write_text(f"{setup}\nmodel <- {json.dumps(model)}\n{script}")
         environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}

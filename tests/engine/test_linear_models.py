@@ -259,3 +259,13 @@ def test_unidentified_variances_do_not_cost_the_slopes():
 def test_instrumenting_a_predictor_that_the_model_takes_as_exogenous_is_pointed_out():
     result = directsem.fit("c1 ~ a1", three_factors(200), instruments={"c1": ["a2"]})
     assert any("Add 'c1 ~~ a1'" in notice.message for notice in result.warnings)
+
+
+@pytest.mark.parametrize("se", ["robust", "jackknife"])
+def test_a_penalty_shrinks_slopes_and_leaves_variances_proper(se):
+    plain, ridge = (directsem.fit(DEMOCRACY, democracy(), estimator=e, se=se) for e in ("2sls", "ridge"))
+    assert row(ridge, "dem60 =~ y2").est < 0.85 * row(plain, "dem60 =~ y2").est
+    for one, other in zip(plain.parameters, ridge.parameters, strict=True):
+        if one.op == "~~":
+            assert (other.est, other.se) == pytest.approx((one.est, one.se), rel=1e-5)
+    assert "improper_solution" not in codes(ridge)

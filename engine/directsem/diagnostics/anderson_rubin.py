@@ -82,7 +82,7 @@ def robust_sets(fit: TwoStage) -> dict[tuple[int, int], list[ConfidenceSet]]:
     signs = Composites(
         system, [tuple((c,) for c in e.instruments) for e in system.regressions], moments.correlation
     ).signs
-    outcomes = fit.outcomes[fit.coefficients.members.any(axis=1)]
+    outcomes = fit.system.outcomes[fit.coefficients.members.any(axis=1)]
     left, right = np.zeros((2, fit.groups, q + 1, len(outcomes), 2))
     for index, equation in enumerate(system.regressions):
         if len(equation.endogenous) != 1:

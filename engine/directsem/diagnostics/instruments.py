@@ -32,7 +32,9 @@ class InstrumentTests:
     def __init__(self, fit: TwoStage, values: Array) -> None:
         self.fit, self.system, self.sample, self.moments = fit, fit.system, fit.sample, fit.moments
         layout = fit.coefficients
-        residuals = fit.outcomes - (layout.members * values[layout.slope_rows].T[:, None]) @ fit.terms
+        residuals = (
+            fit.system.outcomes - (layout.members * values[layout.slope_rows].T[:, None]) @ fit.system.terms
+        )
         self.residuals: Array = np.nan_to_num(residuals[:, layout.members.any(axis=1)])
         """(groups, regressions, columns): each residual as weights on the columns."""
         self.flat = stacks.flatten(self.moments.correlation)

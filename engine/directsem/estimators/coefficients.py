@@ -39,7 +39,7 @@ class Coefficients:
             if not table.parameters[row].free and row not in origins.pins
         ]
         constraints = [*table.constraints, *pinned]
-        rows = np.concatenate([self.slope_rows, self.intercept_rows])
+        self.rows = rows = np.concatenate([self.slope_rows, self.intercept_rows])
         touched = np.isin(rows, [*shared, *(row for c in constraints for row in c.weights)])
         self.restricted = bool(touched.any())
         self.with_intercepts = bool(touched[len(self.owner) :].any())

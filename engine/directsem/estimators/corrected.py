@@ -124,7 +124,7 @@ class Corrected(Estimator):
             else np.zeros((0, batch))
             for rows in (self.rows, self.raw_rows)
         ]
-        values = np.repeat(np.nan_to_num(self.table.measurement.fixed_values)[:, None], batch, axis=1)
+        values = np.repeat(self.table.measurement.known_values, batch, axis=1)
         values[self._loading_rows] = measured.loadings[self._loading_items]
         values[self._intercept_rows] = measured.intercepts[self._loading_items]
         i, j = self._error_first, self._error_second
@@ -215,7 +215,7 @@ class Corrected(Estimator):
         means[:size] = centers
         slopes, normals, definite = self._regress(among, n, small.penalty if small else 0.0)
         layout = self.coefficients
-        values = np.repeat(np.nan_to_num(table.fixed_values)[:, None], len(n), axis=1)
+        values = np.repeat(table.known_values, len(n), axis=1)
         values[structural.own_rows] = measured[structural.measurement_rows]
         values[layout.slope_rows], values[layout.intercept_rows] = layout.solve(
             slopes, lambda: normals, means[self._free_terms], self._outcomes @ means, n

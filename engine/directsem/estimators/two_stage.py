@@ -1,7 +1,7 @@
 """Two-stage least squares with model-implied instruments (Bollen 1995, 1996), with or without a ridge."""
 
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -24,40 +24,44 @@ from directsem.settings import Settings
 from directsem.stacks import Array
 
 
+@lru_cache(maxsize=64)
+def _parts(
+    system: System, groups: int, shared: frozenset[int]
+) -> tuple[ProductColumns, Coefficients, Origins, Structural | None]:
+    table, equations = system.table, [(e.target, e.rows[: e.free]) for e in system.equations]
+    structural = Structural(table) if table.products else None
+    return (
+        ProductColumns(system.monomials),
+        Coefficients(table, equations, groups, shared),
+        Origins(table),
+        structural,
+    )
+
+
 class TwoStage(Estimator):
-    """The core is the table's values. With products there follow the values of the measurement table, and the
-    covariances of the products with the structural variables.
+    """The core starts with the table's values, without any penalty.
+
+    With products there follow the values of the measurement table, and the covariances of the products with
+    the structural variables. Under a ridge the penalised slopes and intercepts come last. Variances never see
+    them: fitted to shrunk loadings, a factor's variance swells and its scaling indicator's error turns
+    negative.
     """
 
     def __init__(self, system: System, sample: Sample, settings: Settings, shared: Collection[int]) -> None:
         super().__init__(system.table, sample, settings, shared)
         table, equations = self.table, system.equations
         self.system, self.paths = system, system.paths
-        self.columns = ProductColumns(system.monomials)
+        self.columns, self.coefficients, self.origins, self.structural = _parts(
+            system, self.groups, frozenset(shared)
+        )
         self.sources = Sources(sample, unbiased=True, values=self.columns.extend(sample.values))
         self.first_stage: FirstStage = Overid1(system) if settings.overid1 else AllInstruments(system)
         self.sums = composites(system, min(sample.counts)) if settings.debiased else ()
         merges = any(len(columns) > 1 for sums in self.sums for columns in sums)
-        self.coefficients = Coefficients(
-            table, [(e.target, e.rows[: e.free]) for e in equations], self.groups, shared
-        )
         own_errors = settings.se == "standard" and (self.coefficients.restricted or sample.categories)
         self.fits = 2 if self.sums and (merges or settings.overid1 or settings.grid or own_errors) else 1
-        self.variances, self.origins = variances_of(self.paths), Origins(table)
+        self.variances = variances_of(self.paths)
         self.variance_steps = 1 if sample.categories else None if settings.iterated else 2
-        self.structural = Structural(table) if table.products else None
-        self.terms = np.zeros((len(self.coefficients.owner), len(system.names)))
-        """Each free slope's predictor, as weights on the columns."""
-        self.outcomes = np.zeros((len(equations), len(system.names)))
-        """Each equation's outcome less its fixed terms, likewise."""
-        slope = iter(self.terms)
-        for outcome, e in zip(self.outcomes, equations, strict=True):
-            outcome[e.dependent] = 1 / e.scale
-            for index, (row, column, unit) in enumerate(zip(e.rows, e.columns, e.units, strict=True)):
-                if index < e.free:
-                    next(slope)[column] = 1 / (unit * e.scale)
-                else:
-                    outcome[column] -= table.fixed_values[row] / (unit * e.scale)
         q, count = len(system.names), self.variances.unknowns
         self.own_cells = max(q**2, count**2, len(table.variables) ** 2) * self.groups
         self.own_seconds = self.groups * self.fits * (5e-6 + 2e-8 * (q**2 + count**2) + 3e-11 * count**3)
@@ -106,16 +110,14 @@ class TwoStage(Estimator):
         return means
 
     def regress(
-        self, moments: Moments, first_stage: FirstStage, penalties: Array | None
+        self, moments: Moments, first_stage: list[Array], penalties: Array | None
     ) -> tuple[Array, Array, Array]:
         """The free slopes, the intercepts, and why any sample has none."""
-        count, batch = len(self.terms), len(moments.n)
+        count, batch = len(self.system.terms), len(moments.n)
         slopes, failures, blocks = np.empty((count, batch)), moments.failures, []
         if penalties is not None:
             penalties = self.sample.repeated(penalties, batch // penalties.shape[1]) / (moments.n - 1)
-        for shape, explained in zip(
-            first_stage.shapes, first_stage.explained(moments.correlation), strict=True
-        ):
+        for shape, explained in zip(self.first_stage.shapes, first_stage, strict=True):
             sd = moments.sd[shape.columns] * shape.units
             penalty = None if penalties is None else penalties[shape.members]
             slopes[shape.slopes], unique, normal = second_stage(shape, explained, sd, penalty)
@@ -132,52 +134,54 @@ class TwoStage(Estimator):
 
         means = self.means(moments)
         solved = self.coefficients.solve(
-            slopes, normal_matrix, self.terms @ means, self.outcomes @ means, moments.n
+            slopes, normal_matrix, self.system.terms @ means, self.system.outcomes @ means, moments.n
         )
         return *solved, marked(failures, np.isnan(solved[1]).any(axis=0), Failure.SINGULAR_EQUATION)
 
-    @cached_property
-    def stand_ins(self) -> tuple[Array, Array]:
-        """With products: the structural variables, then the products, as weights on the columns."""
-        system, table = self.system, self.table
-        terms = [*((name,) for name in table.structural), *table.products]
-        weights = np.zeros((len(terms), len(system.names)))
-        for row, parts in zip(weights, terms, strict=True):
-            ins = [system.stand_ins[name] for name in parts]
-            row[system.column([i.column for i in ins])] = 1 / np.prod([i.scale for i in ins])
-        return weights[: len(table.structural)], weights[len(table.structural) :]
-
-    def core_of(self, moments: Moments, fits: list[tuple[FirstStage, Array | None]]) -> Core:
-        table, p = self.table, len(self.table.observed)
-        parts = [self.regress(moments, first_stage, penalties) for first_stage, penalties in fits]
-        slopes, intercepts, failures = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
-        values = np.repeat(np.nan_to_num(table.fixed_values)[:, None], len(failures), axis=1)
+    def core_of(self, moments: Moments) -> Core:
+        table, layout, p = self.table, self.coefficients, len(self.table.observed)
+        explained = [stage.explained(moments.correlation) for stage in self.first_stages]
+        fits = [self.regress(moments, each, None) for each in explained]
+        reported = fits.copy()
+        if self.settings.grid:
+            reported[0] = slopes, intercepts, failures = self.regress(moments, explained[0], self.penalties)
+            lost = fits[0][2] > 0
+            fits[0] = np.where(lost, slopes, fits[0][0]), np.where(lost, intercepts, fits[0][1]), failures
+        slopes, intercepts, failures = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
+        values = np.repeat(table.known_values, len(failures), axis=1)
         if self.origins.moved:
             values[self.origins.pins] = 0.0
-        values[self.coefficients.slope_rows], values[self.coefficients.intercept_rows] = slopes, intercepts
-        covariance = moments.covariance[:p, :p]
-        covariance = np.concatenate([covariance] * len(fits), axis=-1) if len(fits) > 1 else covariance
-        if not self.structural:
-            self.variances.fill(values, covariance, self.variance_steps)
-            return Core(values, failures)
-        variables, products = self.stand_ins
-        measured = np.zeros((len(self.paths.table.parameters), len(failures)))
-        measured[self.structural.measurement_rows] = values[self.structural.own_rows]
-        measured[self.structural.mean_rows] = np.tile(variables @ self.means(moments), len(fits))
-        self.variances.fill(measured, covariance, self.variance_steps)
-        cross = np.tensordot(products, variables @ moments.covariance, 1).reshape(-1, len(moments.n))
-        return Core(np.concatenate([values, measured, np.tile(cross, len(fits))]), failures)
+        values[layout.slope_rows], values[layout.intercept_rows] = slopes, intercepts
+        parts, covariance = [values], np.concatenate([moments.covariance[:p, :p]] * self.fits, axis=-1)
+        if self.structural:
+            variables, products = self.system.structural_weights
+            values = np.zeros((len(self.paths.table.parameters), len(failures)))
+            values[self.structural.measurement_rows] = parts[0][self.structural.own_rows]
+            values[self.structural.mean_rows] = np.tile(variables @ self.means(moments), self.fits)
+            cross = np.tensordot(products, variables @ moments.covariance, 1).reshape(-1, len(moments.n))
+            parts += [values, np.tile(cross, self.fits)]
+        self.variances.fill(values, covariance, self.variance_steps)
+        if self.settings.grid:
+            parts.append(np.hstack([np.vstack(each[:2]) for each in reported]))
+        return Core(np.concatenate(parts), failures)
 
     def core(self, multipliers: Array | None) -> Core:
-        moments = self.moments if multipliers is None else self.centered(self.sources.moments(multipliers))
-        return self.core_of(moments, list(zip(self.first_stages, [self.penalties, None], strict=False)))
+        return self.core_of(
+            self.moments if multipliers is None else self.centered(self.sources.moments(multipliers))
+        )
 
     @cached_property
     def unpenalized(self) -> Array:
         if not self.settings.grid:
             return super().unpenalized
-        core = self.core_of(self.moments, [(self.first_stage, None)])
-        return np.where(core.failures > 0, np.nan, core.values)
+        failures = self.regress(self.moments, self.first_stage.explained(self.moments.correlation), None)[2]
+        return np.where(failures > 0, np.nan, super().unpenalized)
+
+    def penalize(self, values: Array, core: Array) -> Array:
+        """Puts any penalised slopes and intercepts into the table's `values`."""
+        if self.settings.grid:
+            values[self.coefficients.rows] = core[len(core) - len(self.coefficients.rows) :]
+        return values
 
     def linear_values(self, core: Array) -> Array:
         start = len(self.table.parameters) if self.structural else 0
@@ -193,11 +197,12 @@ class TwoStage(Estimator):
         if structural := self.structural:
             rows = structural.measurement_rows
             values[structural.own_rows] = linear[rows]
-            cross = core[len(values) + len(linear) :].reshape(len(table.products), -1, core.shape[1])
+            cross = core[len(values) + len(linear) :][: len(table.products) * len(table.structural)]
+            cross = cross.reshape(len(table.products), -1, core.shape[1])
             structural.fill_disturbances(
                 values, np.concatenate([linear[structural.covariance_rows], cross]), from_indicators=True
             )
-            self._correct_squares(values, variances)
+        self._correct_squares(self.penalize(values, core), variances)
         self.origins.apply(values)
         scales = np.sqrt(variances)
         return Solution(

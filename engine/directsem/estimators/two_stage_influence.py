@@ -23,19 +23,24 @@ def _inverse(matrices: Array) -> Array:
     return stacks.batch_first(stacks.invert(stacks.batch_last(matrices))[0])
 
 
-def _equations(fit: TwoStage, moments: Moments, values: Array, textbook: bool) -> tuple[Array, Array, Array]:
+def _fitted(fit: TwoStage, moments: Moments) -> Array:
+    """Each free slope's fitted predictor, as weights on the columns: (batch, columns, slopes)."""
+    weights = np.concatenate([stage.weights(fit.moments.correlation) for stage in fit.first_stages], axis=-1)
+    return stacks.batch_first(weights * moments.inverse_sd[:, None] * (fit.system.terms @ moments.sd))
+
+
+def _equations(
+    fit: TwoStage, moments: Moments, fitted: Array, values: Array, penalties: Array | None, textbook: bool
+) -> tuple[Array, ...]:
     """Pairs for slopes (fitted value, residual) and intercepts (residual, 1), and their coefficients."""
     layout, base, q = fit.coefficients, fit.moments, len(fit.system.names)
     count, same = len(layout.owner), layout.owner[:, None] == layout.owner
-    spread = np.tile(fit.terms @ base.sd, fit.fits)
-    weights = np.concatenate([stage.weights(base.correlation) for stage in fit.first_stages], axis=-1)
-    fitted = stacks.batch_first(weights * moments.inverse_sd[:, None] * spread)
     normal = fitted.mT @ stacks.batch_first(moments.covariance) @ fitted * same
-    if fit.penalties is not None and count:
+    if penalties is not None and count:
         owner = np.unique(layout.owner, return_inverse=True)[1]
-        ridge = fit.penalties[owner] / (base.n - 1) * spread[:, : len(base.n)] ** 2
+        ridge = penalties[owner] / (base.n - 1) * (fit.system.terms @ base.sd) ** 2
         normal[: len(base.n), np.arange(count), np.arange(count)] += ridge.T
-    residuals = (fit.outcomes - (layout.members * values[layout.slope_rows].T[:, None]) @ fit.terms).mT
+    residuals = (fit.system.outcomes - (layout.members * values[:count].T[:, None]) @ fit.system.terms).mT
     left, right = np.zeros((2, len(normal), q + 1, count + len(layout.members)))
     left[:, :q] = np.concatenate([fitted, residuals], axis=-1)
     right[:, :q, :count], right[:, q, count:] = residuals[..., layout.owner], 1.0
@@ -49,7 +54,7 @@ def _equations(fit: TwoStage, moments: Moments, values: Array, textbook: bool) -
         direct[:, :count, :count] = _inverse(normal) * inflation[:, None, layout.owner]
     rest = np.arange(count, left.shape[-1])
     direct[:, rest, rest] = np.sqrt((n - 1) / spare)
-    means = fit.terms @ fit.means(base)
+    means = fit.system.terms @ fit.means(base)
     operators = [
         layout.operator(stacks.batch_last(each), means, base.n) for each in np.split(normal, fit.fits)
     ]
@@ -81,7 +86,7 @@ def _variances(
 
 def _product_pairs(fit: TwoStage, centers: Array) -> tuple[Array, Array]:
     """The pairs for the structural means, the products' covariances with those variables, and the centres."""
-    variables, products = (np.pad(a, ((0, 0), (0, 1))) for a in fit.stand_ins)
+    variables, products = (np.pad(a, ((0, 0), (0, 1))) for a in fit.system.structural_weights)
     unit = np.eye(variables.shape[1])
     left = np.vstack([variables, np.repeat(products, len(variables), axis=0), unit[centers]])
     right = np.vstack(
@@ -99,26 +104,24 @@ def _center_slopes(fit: TwoStage, centers: Array) -> Array:
     center = np.repeat(fit.sample.pooled(raw.mean, raw.n)[..., None], count, axis=-1)
     center[centers, :, np.arange(count)] += steps
     moved = fit.columns.recentered(raw.repeated(count), center.reshape(len(center), -1))
-    core = fit.core_of(moved, list(zip(fit.first_stages, [fit.penalties, None], strict=False))).values
+    core = fit.core_of(moved).values
     change = (core.reshape(len(core), -1, count) - fit.base.values[..., None]) / np.tile(
         steps.T, (fit.fits, 1)
     )
     return np.concatenate(fit.by_group(np.nan_to_num(change).swapaxes(0, 1)), axis=-2)
 
 
-def _as_if_independent(fit: TwoStage, coefficients: Array, covariance: Array) -> None:
-    """Rescales slopes and intercepts to the errors of restricted 2SLS, which pools equations as if
-    independent.
+def _as_if_independent(
+    fit: TwoStage, coefficients: Array, covariance: Array, rows: Array, columns: slice
+) -> None:
+    """Rescales slopes and intercepts to the errors of restricted 2SLS, which pools equations as independent.
 
     Only the textbook's fit gets this. The companion keeps the covariances between equations.
     """
-    layout, size, width = fit.coefficients, len(fit.base.values), covariance.shape[-1] // fit.groups
-    equation = np.full(width, -1)
-    equation[: len(layout.owner) + len(layout.members)] = [*layout.owner, *range(len(layout.members))]
+    layout, equation = fit.coefficients, np.full(covariance.shape[-1] // fit.groups, -1)
+    equation[columns] = [*layout.owner, *range(len(layout.members))]
     equation = np.tile(equation, fit.groups)
-    rows = (
-        np.arange(fit.groups)[:, None] * size + np.append(layout.slope_rows, layout.intercept_rows)
-    ).ravel()
+    rows = (np.arange(fit.groups)[:, None] * len(fit.base.values) + rows).ravel()
     own = coefficients[:, rows]
     full, apart = (
         np.vecdot(own @ matrix, own) for matrix in (covariance, covariance * (equation[:, None] == equation))
@@ -128,58 +131,64 @@ def _as_if_independent(fit: TwoStage, coefficients: Array, covariance: Array) ->
 
 def linearize_two_stage(fit: TwoStage, textbook: bool) -> Linearization:
     table, layout, groups, linear = fit.table, fit.coefficients, fit.groups, fit.paths.table
-    moments, core = Moments.joined([fit.moments] * fit.fits), fit.base.values
-    start = len(table.parameters) if fit.structural else 0
-    left, right, of_equations = _equations(fit, moments, core, textbook and not fit.sample.categories)
+    moments, core, structural = Moments.joined([fit.moments] * fit.fits), fit.base.values, fit.structural
+    start, size = len(table.parameters) if structural else 0, len(layout.rows)
+    # Each entry is the core's rows of slopes and intercepts, with their penalties.
+    solutions = [
+        (layout.rows, None),
+        *([(np.arange(len(core) - size, len(core)), fit.penalties)] if fit.settings.grid else []),
+    ]
+    fitted = _fitted(fit, moments)
+    equations = [
+        _equations(fit, moments, fitted, core[rows], own, textbook and not fit.sample.categories)
+        for rows, own in solutions
+    ]
     slopes = np.array([row for row in linear.rows("=~", "~") if linear.parameters[row].free], dtype=int)
-    *pairs, direct, through = _variances(fit, moments, fit.linear_values(core), slopes)
-    sizes = np.cumsum([left.shape[-1], direct.shape[-1]])
-    left, right = np.concatenate([left, pairs[0]], -1), np.concatenate([right, pairs[1]], -1)
-    if fit.structural:
+    *for_variances, direct, through = _variances(fit, moments, fit.linear_values(core), slopes)
+    pairs = [*(each[:2] for each in equations), tuple(for_variances)]
+    if structural:
         centers = np.unique([fit.system.stand_ins[name].column for parts in table.products for name in parts])
-        extra = [np.broadcast_to(a, (len(left), *a.shape)) for a in _product_pairs(fit, centers)]
-        left, right = np.concatenate([left, extra[0]], -1), np.concatenate([right, extra[1]], -1)
-    lead, width = of_equations.shape[:2], left.shape[-1]
-    coefficients = np.zeros((*lead, groups, len(core), groups, width))
-    rows = np.concatenate([layout.slope_rows, layout.intercept_rows])
-    coefficients[..., rows, :, : sizes[0]] = of_equations.reshape(*lead, groups, sizes[0], groups, sizes[0])
-    if structural := fit.structural:
+        pairs.append(tuple(np.broadcast_to(a, (len(fitted), *a.shape)) for a in _product_pairs(fit, centers)))
+    left, right = (
+        fit.by_group(np.nan_to_num(np.concatenate(side, axis=-1))) for side in zip(*pairs, strict=True)
+    )
+    lead, width, first = (fit.fits, fit.sample.replications), left.shape[-1], size * len(solutions)
+    coefficients: Array = np.zeros((*lead, groups, len(core), groups, width))
+    for index, ((rows, _), (*_, own)) in enumerate(zip(solutions, equations, strict=True)):
+        columns = slice(index * size, (index + 1) * size)
+        coefficients[..., rows, :, columns] = own.reshape(*lead, groups, size, groups, size)
+    if structural:
         coefficients[..., start + structural.measurement_rows, :, :] = coefficients[
             ..., structural.own_rows, :, :
         ]
+    count = fit.variances.count
     for group, (own, moved) in enumerate(zip(fit.by_group(direct), fit.by_group(through), strict=True)):
-        here, variance_rows = coefficients[:, :, group], start + fit.variances.rows
+        here = coefficients[:, :, group]
         indirect = moved @ here[:, :, start + slopes].reshape(*lead, len(slopes), groups * width)
-        indirect = indirect.reshape(*lead, len(variance_rows), groups, width)
-        indirect[..., group, sizes[0] : sizes[1]] += own
-        here[:, :, variance_rows] = indirect
+        indirect = indirect.reshape(*lead, count, groups, width)
+        indirect[..., group, first : first + count] += own
+        here[:, :, start + fit.variances.rows] = indirect
         if structural:
-            rows = np.concatenate(
-                [start + structural.mean_rows, np.arange(start + len(linear.parameters), len(core))]
-            )
-            here[:, :, rows, group, sizes[1] + np.arange(len(rows))] = 1.0
+            cross = len(linear.parameters) + np.arange(len(table.products) * len(table.structural))
+            moments_rows = start + np.append(structural.mean_rows, cross)
+            here[:, :, moments_rows, group, first + count + np.arange(len(moments_rows))] = 1.0
     coefficients = coefficients.reshape(*lead, groups * len(core), groups, width)
     if structural:
         shares = np.array(fit.sample.shares)[:, None]
         coefficients[..., width - len(centers) :] = _center_slopes(fit, centers)[..., None, :] * shares
-    left, right, sources = (
-        fit.by_group(np.nan_to_num(left)),
-        fit.by_group(np.nan_to_num(right)),
+    coefficients, sources, covariance = (
+        coefficients.reshape(*lead, -1, groups * width),
         fit.sources.each,
+        None,
     )
-    normal = (
-        [source.normal_covariance(left[g], right[g]) for g, source in enumerate(sources)]
-        if textbook
-        else [None]
-    )
-    coefficients = coefficients.reshape(*lead, groups * len(core), groups * width)
-    covariance = None if normal[0] is None else block_diagonal(np.array(normal))
-    if covariance is not None and layout.restricted:
-        _as_if_independent(fit, coefficients[0], covariance[0])
-    if covariance is not None and fit.sample.categories:
-        # The textbook's errors are too small unless the responses are normal, so the companion takes a
-        # sandwich.
-        covariance = covariance[:1]
+    normal = [source.normal_covariance(left[g], right[g]) for g, source in enumerate(sources) if textbook]
+    if normal and normal[0] is not None:
+        covariance = block_diagonal(np.array(normal))
+        if layout.restricted:
+            _as_if_independent(fit, coefficients[0], covariance[0], rows, columns)
+        if fit.sample.categories:
+            # The textbook's errors need normal responses, so the companion takes a sandwich.
+            covariance = covariance[:1]
     return Linearization(
         coefficients, lambda group: sources[group].projector(left[group], right[group]), covariance
     )

@@ -184,6 +184,36 @@ class System:
         self.equations[known[name]] = replace(equation, instruments=tuple(dict.fromkeys(columns)))
 
     @cached_property
+    def terms(self) -> Array:
+        """Each free slope's predictor, in its own units, as weights on the columns."""
+        slopes = [(e.columns[i], 1 / (e.units[i] * e.scale)) for e in self.equations for i in range(e.free)]
+        weights = np.zeros((len(slopes), len(self.names)))
+        for row, (column, weight) in zip(weights, slopes, strict=True):
+            row[column] = weight
+        return weights
+
+    @cached_property
+    def outcomes(self) -> Array:
+        """Each equation's outcome less its fixed terms, likewise."""
+        weights = np.zeros((len(self.equations), len(self.names)))
+        for row, e in zip(weights, self.equations, strict=True):
+            row[e.dependent] = 1 / e.scale
+            for i in range(e.free, len(e.rows)):
+                row[e.columns[i]] -= self.table.fixed_values[e.rows[i]] / (e.units[i] * e.scale)
+        return weights
+
+    @cached_property
+    def structural_weights(self) -> tuple[Array, Array]:
+        """The structural variables, then the products, likewise."""
+        table = self.table
+        terms = [*((name,) for name in table.structural), *table.products]
+        weights = np.zeros((len(terms), len(self.names)))
+        for row, parts in zip(weights, terms, strict=True):
+            ins = [self.stand_ins[name] for name in parts]
+            row[self.column([i.column for i in ins])] = 1 / np.prod([i.scale for i in ins])
+        return weights[: len(table.structural)], weights[len(table.structural) :]
+
+    @cached_property
     def _generic_covariance(self) -> Array:
         values = self.paths.generic_values()
         covariance = self.paths.covariance(self.paths.effects(values)[0], self.paths.errors(values))[..., 0]

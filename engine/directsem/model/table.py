@@ -14,6 +14,7 @@ from directsem.model.syntax import Definition, Parameter, Statements, merged
 from directsem.stacks import Array
 
 MAX_DEGREE = 4
+OPERATORS = ("=~", "~", "~~", "~1")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +49,21 @@ class Table:
         """NaN where the parameter is free."""
         return np.array([np.nan if p.value is None else p.value for p in self.parameters])
 
+    @cached_property
+    def known_values(self) -> Array:
+        """A column that is 0 where the parameter is free."""
+        return np.nan_to_num(self.fixed_values)[:, None]
+
     def rows(self, *ops: str) -> list[int]:
         """The rows with these operators, leaving out paths and covariances that are fixed at zero."""
-        return [i for i, p in enumerate(self.parameters) if p.op in ops and (p.value != 0 or p.op == "~1")]
+        return [row for op, rows in self._by_operator.items() if op in ops for row in rows]
+
+    @cached_property
+    def _by_operator(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {op: [] for op in OPERATORS}
+        for row, p in enumerate(self.parameters):
+            found[p.op] += [row] if p.value != 0 or p.op == "~1" else []
+        return found
 
     def ends(self, row: int) -> tuple[str, tuple[str, ...]]:
         """The variable that a loading or path points to, and the term that it comes from."""
@@ -210,8 +223,7 @@ def build_table(statements: Statements, limits: Limits) -> Table:
     for p in defaults:
         if p.key not in found:
             found[p.key] = replace(p, default=True)
-    order = {"=~": 0, "~": 1, "~~": 2, "~1": 3}
-    parameters = sorted(found.values(), key=lambda p: order[p.op])
+    parameters = sorted(found.values(), key=lambda p: OPERATORS.index(p.op))
     definitions = ordered_definitions(statements, parameters)
     parameters, constraints = resolve_constraints(parameters, definitions, statements.equalities)
     markers: dict[str, int] = {}

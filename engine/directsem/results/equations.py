@@ -27,12 +27,9 @@ def _ridge(fit: TwoStage, index: int, group: int, unpenalized: list[float]) -> R
 
 def equations(estimates: Estimates, fit: TwoStage, tests: InstrumentTests) -> list[Equation]:
     system, table, results, found = fit.system, fit.table, tests.run(), []
+    reported = fit.penalize(fit.base.values.copy(), fit.base.values)
     for g, group in enumerate(fit.sample.group_names):
-        rows, core, unpenalized = (
-            estimates.rows[g],
-            fit.base.values[:, g].tolist(),
-            fit.unpenalized[:, g].tolist(),
-        )
+        rows, core, unpenalized = estimates.rows[g], reported[:, g].tolist(), fit.unpenalized[:, g].tolist()
         for index, e in enumerate(system.regressions):
             own, slopes = results[index, g], list(zip(e.rows[: e.free], e.units, strict=False))
             intercept = table.intercept_row(e.target)

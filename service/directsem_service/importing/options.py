@@ -33,7 +33,7 @@ class ImportOptions(Strict):
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
-            io.TextIOWrapper(io.BytesIO(), encoding=encoding or "utf-8")
+            io.TextIOWrapper(io.BytesIO(), encoding="utf-8" if encoding is None else encoding)
         except LookupError:
             raise ValueError(f"'{encoding}' is not a text encoding; try utf-8, cp1252 or cp1251") from None
         return encoding

@@ -102,6 +102,7 @@ class Methods:
             method = f"two-stage ridge least squares {self._cite(works.JUNG)}"
             yield f"The model was estimated by {method} {instrumented}."
             yield self._ridge(options["ridge"])
+            yield "Variances and covariances were fitted to the unpenalised slopes."
         else:
             yield f"The model was estimated by two-stage least squares {instrumented}."
         if options["instruments"] == "overid1":
