@@ -6,6 +6,7 @@ LAPACK. Nothing here raises: one singular matrix must not cost its batch.
 """
 
 import math
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,16 @@ RANK_TOLERANCE = 1e-10
 
 ZERO, ONE = -2, -1
 """Positions of the two constants that `flatten` appends."""
+
+
+def or_zero(a: Array) -> Array:
+    """Zero in place of whatever is not finite."""
+    return np.where(np.isfinite(a), a, 0.0)
+
+
+@lru_cache(maxsize=32)
+def upper_triangle(size: int) -> tuple[Array, Array]:
+    return np.triu_indices(size)
 
 
 def batch_first(a: Array) -> Array:
@@ -90,11 +101,9 @@ def _for_lapack(a: Array) -> _Scaled | None:
     if size == 1 or (size <= 72 and batch > 24 + size):
         return None
     matrices = batch_first(a)
-    along = matrices.diagonal(0, -2, -1)
-    if not along.min(initial=1.0) > 0:
-        return None
-    scale = along[..., None] ** -0.5
-    matrices = matrices * scale * scale.mT
+    scale = 1 / np.sqrt(matrices.diagonal(0, -2, -1)[..., None])
+    matrices = matrices * scale
+    matrices *= scale.mT
     try:
         pivots = np.linalg.cholesky(matrices).diagonal(0, -2, -1)
     except np.linalg.LinAlgError:

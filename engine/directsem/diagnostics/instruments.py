@@ -13,7 +13,7 @@ from directsem.estimators.first_stage import AllInstruments, Overid1, Shape
 from directsem.estimators.two_stage import TwoStage
 from directsem.moments.complete import Complete
 from directsem.results.schema import ConfidenceSet, FirstStage, Suspect, Test
-from directsem.stacks import Array, pair_index
+from directsem.stacks import Array, or_zero, pair_index
 
 
 @dataclass
@@ -35,7 +35,7 @@ class InstrumentTests:
         residuals = (
             fit.system.outcomes - (layout.members * values[layout.slope_rows].T[:, None]) @ fit.system.terms
         )
-        self.residuals: Array = np.nan_to_num(residuals[:, layout.members.any(axis=1)])
+        self.residuals: Array = or_zero(residuals[:, layout.members.any(axis=1)])
         """(groups, regressions, columns): each residual as weights on the columns."""
         self.flat = stacks.flatten(self.moments.correlation)
         self._full_rank = stacks.is_definite(self.moments.correlation)
@@ -205,7 +205,7 @@ class InstrumentTests:
     def run(self) -> dict[tuple[int, int], EquationTests]:
         """By position among the regressions, and group."""
         stage, correlation, groups = self.fit.first_stage, self.moments.correlation, self.fit.groups
-        explained = with_all = stage.explained(correlation)
+        explained = with_all = self.fit.explained
         instruments = [np.repeat(shape.instruments[..., None], groups, axis=-1) for shape in stage.shapes]
         if isinstance(stage, Overid1):
             # Instruments picked for their fit would spoil the Anderson-Rubin sets, which therefore use all.

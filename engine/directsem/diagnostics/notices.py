@@ -13,7 +13,7 @@ from directsem.model.equations import System
 from directsem.model.table import Table
 from directsem.model.tokens import quote
 from directsem.results.schema import BootstrapSummary, Equation, Notice, OverallFit, Rows, Suggestion
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 def _within(group: str | None) -> str:
@@ -71,7 +71,7 @@ def _improper(fit: Fit) -> Iterator[Notice]:
 def _indefinite(fit: Fit, group: int) -> str:
     covariance, names = fit.point.solution.factor_covariance[..., group], fit.table.latent
     scale = np.sqrt(np.diag(covariance))
-    correlation = np.nan_to_num(covariance / scale / scale[:, None])
+    correlation = or_zero(covariance / scale / scale[:, None])
     if len(names) > 1 and (root := np.linalg.eigvalsh(correlation)[0]) < stacks.RANK_TOLERANCE:
         i, j = np.unravel_index(np.abs(np.triu(correlation, 1)).argmax(), correlation.shape)
         return (
@@ -248,7 +248,7 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
     yield from _uncorrelated_by_default(fit)
     network = fit.quantities.network
     if network.has_loop:
-        direct = np.nan_to_num(stacks.batch_first(network.direct(point.est[:, 0, :, 0])))
+        direct = or_zero(stacks.batch_first(network.direct(point.est[:, 0, :, 0])))
         if (radius := np.abs(np.linalg.eigvals(direct)).max()) >= 1:
             yield Notice(
                 code="unstable_loop",

@@ -11,6 +11,7 @@ from directsem.diagnostics.residual_test import Projection, baseline_projection
 from directsem.estimators.base import Estimator
 from directsem.moments import em
 from directsem.results.schema import Matrix, OverallFit, Test
+from directsem.stacks import upper_triangle
 
 _PLAIN = "Browne's residual-based statistic, normal theory"
 _FULL_MOMENTS = 1500
@@ -25,7 +26,7 @@ def _traces(estimator: Estimator, projections: Sequence[Projection]) -> list[tup
     """
     data, sample = projections[0].data, estimator.sample
     p, q, groups = estimator.paths.size, estimator.sources.each[0].size, estimator.groups
-    first, second = (index[: data.count // groups] for index in np.triu_indices(data.size))
+    first, second = (index[: data.count // groups] for index in upper_triangle(data.size))
     sides = []
     for index, norm in ((0, np.where(first == second, 0.5**0.5, 1.0)), (1, 1.0)):
         whitened = [

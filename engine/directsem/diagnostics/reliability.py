@@ -9,7 +9,7 @@ from directsem.model.table import Table
 from directsem.moments.polychoric import Polychoric
 from directsem.moments.source import CACHE_CELLS, stretches
 from directsem.results.schema import Descriptive, Factor, Matrix
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 def matrices(fit: Fit, names: list[str], values: Array) -> list[Matrix]:
@@ -104,7 +104,7 @@ def _shape(values: Array, weights: Array | None, incomplete: bool) -> Array:
         block = values[:, rows]
         w = np.ones(block.shape[1]) if weights is None else weights[rows]
         if incomplete:
-            w, block = w * ~np.isnan(block), np.nan_to_num(block)
+            w, block = w * ~np.isnan(block), or_zero(block)
         squares = block * block
         weighted = squares if weights is None else squares * w
         sums[0] += w.sum(axis=-1)

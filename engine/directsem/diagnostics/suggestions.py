@@ -12,7 +12,7 @@ from directsem.model.paths import Paths
 from directsem.model.syntax import Parameter
 from directsem.moments.source import stretches
 from directsem.results.schema import Suggestion
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 @lru_cache(maxsize=16)
@@ -47,7 +47,7 @@ class Suggestions:
             left = own - np.einsum("kc,kc->c", cross, inverse @ cross)
             score = projection.score(pairs)[:, 0].sum(axis=0) - fitted @ cross
             self.changes[some] = np.where(left > 1e-8 * own, score / left, 0.0)
-            self.statistics[some] = np.nan_to_num(self.changes[some] * score / inflation)
+            self.statistics[some] = or_zero(self.changes[some] * score / inflation)
 
     @cached_property
     def _ranked(self) -> Array:

@@ -20,7 +20,7 @@ from directsem.moments.sample import Sample, Sources
 from directsem.moments.source import Moments
 from directsem.request import SmallSample
 from directsem.settings import Settings, invalid
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero, upper_triangle
 
 
 class Corrected(Estimator):
@@ -143,7 +143,7 @@ class Corrected(Estimator):
         else:
             covariance = self.measurement.between(moments.covariance, weights)
             covariance[np.arange(self.size), np.arange(self.size)] = measured.variances
-            first, second = np.triu_indices(self.size)
+            first, second = upper_triangle(self.size)
             values[self.structural.covariance_rows[first, second]] = covariance[first, second]
         direction = measured.direction * self.sample.repeated(
             self.measured.direction, batch // len(self.sources.base.n)
@@ -260,10 +260,7 @@ def _fuller(raw: Array, corrected: Array, n: Array, alpha: float) -> Array:
     With r the smallest root of |raw - r error| = 0, the share taken is min(1, r - 1/(N - 1)) - alpha/(N - 1).
     """
     error, scale = raw - corrected, np.abs(stacks.diagonal(raw)) ** -0.5
-    matrices = [
-        np.nan_to_num(stacks.batch_first(m * scale * scale[:, None]), posinf=0, neginf=0)
-        for m in (raw, error)
-    ]
+    matrices = [or_zero(stacks.batch_first(m * scale * scale[:, None])) for m in (raw, error)]
     roots, vectors = np.linalg.eigh(matrices[0])
     whiten = vectors / np.sqrt(np.maximum(roots, 1e-12))[:, None]
     root = 1 / np.maximum(np.linalg.eigvalsh(whiten.mT @ matrices[1] @ whiten)[:, -1], 1e-12)

@@ -15,7 +15,7 @@ from directsem import stacks
 from directsem.model.composites import Sums, families
 from directsem.model.equations import Equation, System
 from directsem.moments.source import stretches
-from directsem.stacks import Array, pair_index
+from directsem.stacks import Array, or_zero, pair_index
 
 _MAX_INFLATION = 1e6
 _SLAB_CELLS = 2**21
@@ -188,7 +188,7 @@ class Overid1(FirstStage):
         k, candidates, batch = shape.free, shape.instruments, np.arange(flat.shape[1])
         cross = flat.take(pair_index(candidates, shape.columns, shape.width), 0)
         left = flat.take(np.where(candidates < 0, stacks.ZERO, candidates * (shape.width + 1)), 0)
-        roots, vectors = np.linalg.eigh(np.nan_to_num(stacks.batch_first(flat.take(shape.pairs[:k, :k], 0))))
+        roots, vectors = np.linalg.eigh(or_zero(stacks.batch_first(flat.take(shape.pairs[:k, :k], 0))))
         whiten = vectors * np.where(roots > stacks.RANK_TOLERANCE, np.abs(roots) ** -0.5, 0.0)[..., None, :]
         explained, earlier, chosen = np.zeros((*shape.pairs.shape, len(batch))), list[Array](), []
         for step in range(k + 1):
@@ -196,7 +196,7 @@ class Overid1(FirstStage):
             gain = cross * np.where(usable, np.abs(left) ** -0.5, 0.0)[:, None]
             new = np.einsum("vkeb,ebkj->vebj", gain[:, :k], whiten)
             old = whiten.mT @ stacks.batch_first(explained[:k, :k]) @ whiten
-            after = np.nan_to_num(old + new[..., None] * new[..., None, :])
+            after = or_zero(old + new[..., None] * new[..., None, :])
             # With fewer instruments than predictors, the smallest canonical correlation that is not yet zero.
             merit = after[..., 0, 0] if k == 1 else np.linalg.eigvalsh(after)[..., max(k - step - 1, 0)]
             # Rounding settles ties, such as between predictors that are their own instruments, by order.
@@ -248,7 +248,7 @@ def _summing(system: System, sums: tuple[Sums, ...]) -> tuple[Array, list[_Proje
 
 def principal_signs(correlation: Array) -> Array:
     """The signs of the first principal component, with the first variable positive: (variables, batch)."""
-    component = np.linalg.eigh(np.nan_to_num(stacks.batch_first(correlation)))[1][..., -1].T
+    component = np.linalg.eigh(or_zero(stacks.batch_first(correlation)))[1][..., -1].T
     return np.where((component < 0) != (component[0] < 0), -1.0, 1.0)
 
 

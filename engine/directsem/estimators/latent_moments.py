@@ -16,7 +16,7 @@ from directsem.estimators.measurement import Measured
 from directsem.model.blocks import Blocks, Monomial
 from directsem.moments.sample import Sample
 from directsem.moments.source import Features, Moments, stretches
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 _TILE_CELLS = 2**14
 
@@ -46,7 +46,7 @@ class ProxyRows:
                 found[variable] = np.concatenate([values, np.ones_like(values[:, :1])], axis=1), None
             else:
                 found[variable] = (
-                    np.concatenate([np.nan_to_num(values), present], axis=1),
+                    np.concatenate([or_zero(values), present], axis=1),
                     present.astype(float),
                 )
         return found

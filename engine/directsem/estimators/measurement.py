@@ -12,7 +12,7 @@ from directsem.estimators.first_stage import principal_signs
 from directsem.failures import Failure, marked
 from directsem.model.blocks import Block, Blocks
 from directsem.moments.source import Moments
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Measurement:
         """The items that scale nothing."""
         fixed = table.fixed_values[[rows[item] for item in self.others]]
         self._free = np.isnan(fixed)
-        self._fixed = np.nan_to_num(fixed)[:, None]
+        self._fixed = or_zero(fixed)[:, None]
         equations = [
             (table.observed[i], [rows[i]] if free else [])
             for i, free in zip(self.others, self._free, strict=True)

@@ -8,7 +8,7 @@ from directsem import stacks
 from directsem.estimators.first_stage import FirstStage, Shape
 from directsem.moments.sample import Sample
 from directsem.moments.source import CACHE_CELLS, Moments, stretches
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 _NO_PREDICTION = 1e-13
 
@@ -70,7 +70,7 @@ def cross_validate(
                 penalty = np.array(grid[part]) / (training.n - 1)[:, None]
                 slopes, unique, _ = second_stage(shape, explained[..., None], sd[..., None], penalty)
                 fitted = np.einsum("ijeb,jebg->iebg", squares[:k, :k], slopes) - 2 * outcome[:k, ..., None]
-                error = np.nan_to_num(stacks.dot(slopes, fitted) + total[..., None], nan=0.0)
+                error = or_zero(stacks.dot(slopes, fitted) + total[..., None])
                 error = np.where(unique | skipped[..., None], error / shape.units[-1, ..., None] ** 2, np.inf)
                 errors[shape.members, :, part] += error.reshape(len(error), tuned, -1, error.shape[-1]).sum(
                     axis=2

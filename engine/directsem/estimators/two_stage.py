@@ -79,6 +79,11 @@ class TwoStage(Estimator):
         return self.centered(self.sources.base)
 
     @cached_property
+    def explained(self) -> list[Array]:
+        """The textbook's first stage in the sample itself."""
+        return self.first_stage.explained(self.moments.correlation)
+
+    @cached_property
     def first_stages(self) -> list[FirstStage]:
         if self.fits == 1:
             return [self.first_stage]
@@ -140,7 +145,8 @@ class TwoStage(Estimator):
 
     def core_of(self, moments: Moments) -> Core:
         table, layout, p = self.table, self.coefficients, len(self.table.observed)
-        explained = [stage.explained(moments.correlation) for stage in self.first_stages]
+        first = self.explained if moments is self.moments else self.first_stage.explained(moments.correlation)
+        explained = [first, *(stage.explained(moments.correlation) for stage in self.first_stages[1:])]
         fits = [self.regress(moments, each, None) for each in explained]
         reported = fits.copy()
         if self.settings.grid:
@@ -174,7 +180,7 @@ class TwoStage(Estimator):
     def unpenalized(self) -> Array:
         if not self.settings.grid:
             return super().unpenalized
-        failures = self.regress(self.moments, self.first_stage.explained(self.moments.correlation), None)[2]
+        failures = self.regress(self.moments, self.explained, None)[2]
         return np.where(failures > 0, np.nan, super().unpenalized)
 
     def penalize(self, values: Array, core: Array) -> Array:
@@ -223,7 +229,7 @@ class TwoStage(Estimator):
 
     def culprits(self, failure: Failure) -> list[str]:
         found, stage = [], self.first_stage
-        for shape, explained in zip(stage.shapes, stage.explained(self.moments.correlation), strict=True):
+        for shape, explained in zip(stage.shapes, self.explained, strict=True):
             unique = second_stage(shape, explained, self.moments.sd[shape.columns], None)[1]
             found += [
                 e.target for e, regular in zip(shape.equations, unique, strict=True) if not regular.all()

@@ -13,7 +13,7 @@ import numpy as np
 from directsem import stacks
 from directsem.estimators.base import Linearization, block_diagonal
 from directsem.moments.source import Moments
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 if TYPE_CHECKING:
     from directsem.estimators.two_stage import TwoStage
@@ -66,7 +66,7 @@ def _variances(
 ) -> tuple[Array, Array, Array, Array]:
     """The pairs for the variance step, their coefficients, and those of the errors of the rows `slopes`."""
     p, solver = fit.paths.size, fit.variances
-    implied, vectors = (np.nan_to_num(a) for a in fit.paths.derivatives(values))
+    implied, vectors = (or_zero(a) for a in fit.paths.derivatives(values))
     metric = np.eye(p) * moments.inverse_sd[:p].T[:, None] ** 2
     if fit.variance_steps != 1:
         inverse, log_determinant = stacks.invert(stacks.batch_last(implied[:, :p, :p]))
@@ -108,7 +108,7 @@ def _center_slopes(fit: TwoStage, centers: Array) -> Array:
     change = (core.reshape(len(core), -1, count) - fit.base.values[..., None]) / np.tile(
         steps.T, (fit.fits, 1)
     )
-    return np.concatenate(fit.by_group(np.nan_to_num(change).swapaxes(0, 1)), axis=-2)
+    return np.concatenate(fit.by_group(or_zero(change).swapaxes(0, 1)), axis=-2)
 
 
 def _as_if_independent(
@@ -149,9 +149,7 @@ def linearize_two_stage(fit: TwoStage, textbook: bool) -> Linearization:
     if structural:
         centers = np.unique([fit.system.stand_ins[name].column for parts in table.products for name in parts])
         pairs.append(tuple(np.broadcast_to(a, (len(fitted), *a.shape)) for a in _product_pairs(fit, centers)))
-    left, right = (
-        fit.by_group(np.nan_to_num(np.concatenate(side, axis=-1))) for side in zip(*pairs, strict=True)
-    )
+    left, right = (fit.by_group(or_zero(np.concatenate(side, axis=-1))) for side in zip(*pairs, strict=True))
     lead, width, first = (fit.fits, fit.sample.replications), left.shape[-1], size * len(solutions)
     coefficients: Array = np.zeros((*lead, groups, len(core), groups, width))
     for index, ((rows, _), (*_, own)) in enumerate(zip(solutions, equations, strict=True)):

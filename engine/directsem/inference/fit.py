@@ -16,7 +16,7 @@ from directsem.model.table import Table
 from directsem.moments.sample import Sample
 from directsem.moments.source import CACHE_CELLS, Features, stretches
 from directsem.settings import Settings
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 IMPROPER = -1
 """The status of a sample with an improper value. Otherwise the status is its `Failure`."""
@@ -127,7 +127,7 @@ class Fit:
             .transpose(3, 0, 2, 1)
         )
         groups, rows = np.nonzero((spread != 0).any(axis=(1, 3)).T)
-        steps = 1e-6 * np.nan_to_num(spread) + 1e-9 * np.abs(np.nan_to_num(core))
+        steps = 1e-6 * or_zero(spread) + 1e-9 * np.abs(or_zero(core))
         steps = (core + np.where(steps > 0, steps, 1e-9)) - core
         slopes = np.empty((self.size, replications, len(rows)))
         of_fit = np.tile(
@@ -149,7 +149,7 @@ class Fit:
         for fit in range(fits):
             own = slopes[of_fit == fit].swapaxes(0, 1)
             unknown = np.isnan(used[fit]).any(axis=-1)
-            product = own @ np.nan_to_num(used[fit])
+            product = own @ or_zero(used[fit])
             if unknown.any():
                 product[((own != 0) & unknown[:, None]).any(axis=-1)] = np.nan
             root[:, of_fit == fit] = product

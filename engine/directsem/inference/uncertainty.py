@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from directsem.moments.source import stretches
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,8 @@ class Draws(Uncertainty):
         draws, center = self.columns.reshape(-1, count), self.center.ravel()
         acceleration = np.zeros(len(center))
         if self.jackknife is not None:
-            deviations = np.nan_to_num(self.jackknife.reshape(len(center), -1))
-            acceleration = np.nan_to_num(
-                -(deviations**3).sum(axis=1) / (6 * (deviations**2).sum(axis=1) ** 1.5)
-            )
+            deviations = or_zero(self.jackknife.reshape(len(center), -1))
+            acceleration = or_zero(-(deviations**3).sum(axis=1) / (6 * (deviations**2).sum(axis=1) ** 1.5))
         z = critical_value(level, self.df)
         parts = [
             self._summary(draws[s], center[s], acceleration[s], z)
@@ -134,7 +132,7 @@ class Draws(Uncertainty):
             stretch = 1 - acceleration * (shift + ends)
             ends = np.where(stretch > 0, shift + (shift + ends) / stretch, np.nan)
         position = special.ndtr(ends) * (size - 1)
-        floor, rows = np.nan_to_num(position).astype(int), np.arange(len(center))
+        floor, rows = or_zero(position).astype(int), np.arange(len(center))
         low, high = ordered[rows, floor], ordered[rows, np.minimum(floor + 1, np.maximum(used - 1, 0))]
         lower, upper = low + (position - floor) * (high - low)
         if self.interval == "basic":

@@ -26,7 +26,7 @@ from directsem.moments.sample import Missing, Sample
 from directsem.request import DataAnalysis
 from directsem.results.schema import Rows
 from directsem.settings import invalid
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 @dataclass(frozen=True)
@@ -187,9 +187,7 @@ def make_sample(
             require_overlap(names, values[:, start:end], group)
     population = np.repeat(np.array(shares) / counts, counts) * (1.0 if weights is None else weights)
     center = (
-        np.nan_to_num(values) @ population / (~np.isnan(values) @ population)
-        if incomplete
-        else values @ population
+        or_zero(values) @ population / (~np.isnan(values) @ population) if incomplete else values @ population
     )
     center[[name in ordinal for name in names]] = 0.0
     values -= center[:, None]

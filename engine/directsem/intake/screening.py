@@ -8,7 +8,7 @@ from directsem.errors import DirectSEMError, listing, suggestion
 from directsem.model.table import Table
 from directsem.moments.polychoric import MAX_CATEGORIES
 from directsem.settings import Settings
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 _LARGEST = 1e25
 _CHANCE_ROWS = 15
@@ -69,7 +69,7 @@ def require_distinct(names: Sequence[str], values: Array) -> None:
     if values.shape[1] < _CHANCE_ROWS:
         return
     head = values[:, :200] - values[:, :1]
-    head = np.nan_to_num(head)
+    head = or_zero(head)
     lengths = np.sqrt(np.vecdot(head, head))
     alike = np.abs(head @ head.T) >= (1 - 1e-12) * lengths * lengths[:, None]
     for i, j in np.argwhere(np.triu(alike & ((lengths > 0) == (lengths > 0)[:, None]), 1)):

@@ -11,7 +11,7 @@ from directsem.errors import DirectSEMError, listing, suggestion
 from directsem.model.graph import Graph, require_scales, require_structural_form
 from directsem.model.paths import Paths
 from directsem.model.table import Table
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 MAX_PRODUCT_COLUMNS = 500
 
@@ -220,7 +220,7 @@ class System:
         scale = np.sqrt(np.abs(np.diag(covariance))) + 1e-300
         # The model says nothing of outside instruments and products, so they may correlate with anything.
         generic = np.random.default_rng(0).uniform(-1, 1, (len(self.names), len(self.names)))
-        generic[: len(scale), : len(scale)] = np.nan_to_num(covariance / np.outer(scale, scale))
+        generic[: len(scale), : len(scale)] = or_zero(covariance / np.outer(scale, scale))
         return generic
 
     def identifies(self, sums: Sequence[Sequence[int]], equation: Equation) -> bool:

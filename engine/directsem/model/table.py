@@ -11,7 +11,7 @@ import numpy as np
 from directsem.limits import Limits
 from directsem.model.constraints import Constraint, ordered_definitions, resolve_constraints
 from directsem.model.syntax import Definition, Parameter, Statements, merged
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 MAX_DEGREE = 4
 OPERATORS = ("=~", "~", "~~", "~1")
@@ -52,7 +52,7 @@ class Table:
     @cached_property
     def known_values(self) -> Array:
         """A column that is 0 where the parameter is free."""
-        return np.nan_to_num(self.fixed_values)[:, None]
+        return or_zero(self.fixed_values)[:, None]
 
     def rows(self, *ops: str) -> list[int]:
         """The rows with these operators, leaving out paths and covariances that are fixed at zero."""

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from scipy import sparse, special
 
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 FAR = 9.0
 """Stands for an infinite cut point."""
@@ -83,7 +83,7 @@ class Grid:
 
 def _root(derivatives: Callable[[Array, Array], tuple[Array, Array]], start: Array) -> Array:
     """Newton's method on the score of each correlation, falling back on bisection, so that it always ends."""
-    rho = np.clip(np.nan_to_num(start), -0.95, 0.95).ravel()
+    rho = np.clip(or_zero(start), -0.95, 0.95).ravel()
     low, high = np.full_like(rho, -MAX_CORRELATION), np.full_like(rho, MAX_CORRELATION)
     active = np.arange(len(rho))
     for _ in range(60):

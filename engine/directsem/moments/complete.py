@@ -7,7 +7,7 @@ import numpy as np
 from directsem import stacks
 from directsem.failures import no_failures
 from directsem.moments.source import CACHE_CELLS, Features, Moments, Source, stretches
-from directsem.stacks import Array
+from directsem.stacks import Array, upper_triangle
 
 _KEPT_CELLS = 2**22
 
@@ -18,7 +18,7 @@ class CrossProducts:
     def __init__(self, values: Array, weights: Array | None) -> None:
         self.values, self.weights = values, weights
         self.size = values.shape[1] + 1
-        first, second = np.triu_indices(self.size)
+        first, second = upper_triangle(self.size)
         self.index = np.empty((self.size, self.size), dtype=int)
         self.index[first, second] = self.index[second, first] = np.arange(len(first))
         self.cells = len(values) * len(first)

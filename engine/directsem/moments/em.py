@@ -10,7 +10,7 @@ from directsem import stacks
 from directsem.failures import Failure, marked, no_failures
 from directsem.moments.complete import CrossProducts
 from directsem.moments.source import Features, Moments, Source, stretches
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero, upper_triangle
 
 MAX_VARIABLES = 100
 """The information matrix of the moments, which the standard errors need, has p^4 / 4 entries."""
@@ -58,7 +58,7 @@ class ExpectationMaximization(Source):
 
     @cached_property
     def _known(self) -> CrossProducts:
-        return CrossProducts(np.nan_to_num(self.values), None)
+        return CrossProducts(or_zero(self.values), None)
 
     @cached_property
     def _by_column(self) -> list[tuple[int, slice, Array]]:
@@ -171,7 +171,7 @@ class ExpectationMaximization(Source):
         block = stacks.batch_last(np.where(gap[:, :, None] & gap[:, None], full, np.eye(self.size)))
         lost = stacks.batch_first(stacks.quadratic(block, stacks.batch_last(full * gap[:, :, None])))
         inverses = (full - lost) * ~(gap[:, :, None] | gap[:, None])
-        centered = np.nan_to_num(self.values[0, :, rows] - self.base.mean).T
+        centered = or_zero(self.values[0, :, rows] - self.base.mean).T
         pulled = np.einsum("rij,rj->ri", inverses[pattern_of], centered)
         return inverses, pattern_of, np.hstack([pulled, np.ones((len(pulled), 1))])
 
@@ -191,7 +191,7 @@ class ExpectationMaximization(Source):
         is the weighted sum of (z, 1)(z, 1)' with z = K (x - mean), less half the pattern's weight times K.
         """
         p, (first, second) = self.size, self.triangle
-        upper = np.triu_indices(p + 1)
+        upper = upper_triangle(p + 1)
         index = np.empty((p + 1, p + 1), dtype=int)
         index[upper] = index[upper[::-1]] = np.arange(len(upper[0]))
         weights, products = self.weighted(np.ones(self.n)), np.zeros((len(upper[0]), len(upper[0])))

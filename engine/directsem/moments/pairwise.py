@@ -8,14 +8,14 @@ from directsem import stacks
 from directsem.failures import Failure, marked, no_failures
 from directsem.moments.complete import CrossProducts, without_rounding
 from directsem.moments.source import Moments, Source
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 class Pairwise(Source):
     @cached_property
     def _cross(self) -> CrossProducts:
         present = ~np.isnan(self.values)
-        return CrossProducts(np.concatenate([np.nan_to_num(self.values), present], axis=1), self.weights)
+        return CrossProducts(np.concatenate([or_zero(self.values), present], axis=1), self.weights)
 
     @property
     def draw_cells(self) -> int:
@@ -45,5 +45,5 @@ class Pairwise(Source):
         centered = np.vstack([self.values[0, :, rows] - self.base.mean, np.ones(rows.stop - rows.start)])
         expected = np.pad((self.base.covariance / self.inflation(self.base.n))[..., 0], (0, 1))
         deviations = centered[first] * centered[second] - expected[first, second, None]
-        entries: Array = np.nan_to_num(deviations) / self._shares
+        entries: Array = or_zero(deviations) / self._shares
         return entries

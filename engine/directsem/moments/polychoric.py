@@ -14,7 +14,7 @@ from directsem.moments import bivariate
 from directsem.moments.complete import Complete
 from directsem.moments.pairwise import Pairwise
 from directsem.moments.source import CACHE_CELLS, Moments, Source, stretches
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 MAX_CATEGORIES = 12
 
@@ -225,7 +225,7 @@ class Polychoric(Source):
         slope, bend = bivariate.polyserial_scores(
             rho, z, *self._bounds(self.cuts + nudge[:-2, None], item, codes)
         )
-        return np.nan_to_num(slope), np.nan_to_num(bend)
+        return or_zero(slope), or_zero(bend)
 
     @cached_property
     def _serial_slopes(self) -> dict[tuple[int, int], tuple[Array, float]]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from directsem import stacks
-from directsem.stacks import Array
+from directsem.stacks import Array, upper_triangle
 
 Features = Callable[[slice], Array]
 """For a stretch of rows, their influence on K statistics: (..., K, rows)."""
@@ -101,7 +101,7 @@ class Source(ABC):
 
     @cached_property
     def triangle(self) -> tuple[Array, Array]:
-        first, second = np.triu_indices(self.size + 1)
+        first, second = upper_triangle(self.size + 1)
         return first[:-1], second[:-1]
 
     def weighted(self, multipliers: Array) -> Array:

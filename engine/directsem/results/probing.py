@@ -16,7 +16,7 @@ from directsem.model.table import Table
 from directsem.results.estimates import Estimates
 from directsem.results.schema import Curve, Estimate, Probe, Region, SimpleSlope
 from directsem.settings import invalid
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 _CURVE_POINTS = 41
 
@@ -47,7 +47,7 @@ class Prober:
         for name in dict.fromkeys(name for parts in table.products for name in parts):
             center = self.center[name]
             variances = linear[table.measurement.variance_row(name)] + (self.means[name] - center) ** 2
-            sd = float(np.sqrt(abs(np.nan_to_num(shares @ variances))))
+            sd = float(np.sqrt(abs(or_zero(shares @ variances))))
             values, ends = [center - sd, center, center + sd], [center - 2.5 * sd, center + 2.5 * sd]
             if name in table.observed:
                 column = sample.values[0, table.position[name]]

@@ -6,7 +6,7 @@ from directsem.estimators.corrected import Corrected
 from directsem.inference.fit import Fit
 from directsem.moments import bivariate
 from directsem.moments.polychoric import Polychoric
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 def _responses(fit: Fit, group: int) -> Array:
@@ -27,7 +27,7 @@ def _proxies(estimator: Corrected, group: int, centered: Array) -> Array:
     measured, members = estimator.measured, estimator.measurement.members[: len(estimator.table.latent)]
     weights = members * measured.weights[:, group]
     proxies: Array = (
-        weights @ np.nan_to_num(centered) / ((weights * measured.loadings[:, group]) @ ~np.isnan(centered))
+        weights @ or_zero(centered) / ((weights * measured.loadings[:, group]) @ ~np.isnan(centered))
     )
     return proxies + measured.means[: len(members), group, None]
 

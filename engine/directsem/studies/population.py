@@ -16,7 +16,7 @@ from directsem.model.paths import Network
 from directsem.model.syntax import Statements
 from directsem.model.table import Table
 from directsem.results.schema import FitResult
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 from directsem.studies.polynomials import Polynomial, combined, expected, times
 from directsem.studies.shapes import Distribution
 
@@ -75,7 +75,7 @@ class Population:
                 raise p.place.error(
                     "invalid_population", f"The population needs a value for '{p}', as in 0.5*{p.rhs or 1}."
                 )
-        self.values = values = np.nan_to_num(table.fixed_values)
+        self.values = values = or_zero(table.fixed_values)
         self._variance_rows = np.array([table.variance_row(name) for name in table.variables])
         unset = np.array([table.parameters[row].default for row in self._variance_rows])
         values[self._variance_rows[np.isnan(table.fixed_values[self._variance_rows])]] = 1.0

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from directsem.results.schema import SampleSize
-from directsem.stacks import Array
+from directsem.stacks import Array, or_zero
 
 
 def _mean(values: Array) -> tuple[Array, Array, Array]:
@@ -52,7 +52,7 @@ def sample_size(
 ) -> SampleSize:
     """Power is close to a probit in the root of N. That line is fitted to the sizes nearest the target."""
     result = SampleSize(estimator=estimator, parameter=parameter, power=power, n=None)
-    shares = (np.nan_to_num(powers) * replications + 0.5) / (replications + 1)
+    shares = (or_zero(powers) * replications + 0.5) / (replications + 1)
     y, goal = special.ndtri(shares), special.ndtri(power)
     nearest = np.argsort(np.abs(y - goal), kind="stable")[:4]
     x, y, shares = np.sqrt(np.array(sizes))[nearest], y[nearest], shares[nearest]
