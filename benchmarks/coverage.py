@@ -37,8 +37,7 @@ def instruments(replications=1000, draws=200):
 
     table(
         f"Coverage in %: means of loadings / paths / variances (lowest loading or path); {replications} "
-        f"samples, {draws} "
-        "draws",
+        f"samples, {draws} draws",
         ["Items", "N", "`2sls` plain", *(f"`{estimator}` {se}" for estimator, se in METHODS)],
         (
             [

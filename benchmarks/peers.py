@@ -99,12 +99,9 @@ def draws():
                 "10 `bfi` items, ordinal", ours, lavaan_per_draw(BFI, data, 30, ", ordered = TRUE"), "100"
             )
             ours = per_draw(BFI, data, 2000, missing="two_stage")
-            yield line(
-                "10 `bfi` items, two-stage",
-                ours,
-                lavaan_per_draw(BFI, data, 30, ', missing = "two.stage"'),
-                "100",
-            )
+            # lavaan will not bootstrap here, nor leave out its errors, so a whole fit stands for its draw.
+            theirs = lavaan_seconds(IV % ', missing = "two.stage"', BFI, data)
+            yield line("10 `bfi` items, two-stage, against one IV fit", ours, theirs, "100")
 
     table("Time for one bootstrap draw of all parameters", HEADER, rows())
 

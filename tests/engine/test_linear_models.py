@@ -118,13 +118,18 @@ def test_errors_of_slopes_and_intercepts_are_the_textbooks(se):
         assert equation.intercept_se == pytest.approx(expected[0], rel=1e-8 if se == "standard" else 0.01)
 
 
-def test_robust_overidentification_is_wooldridges_score_test():
-    data = democracy()
-    for equation in directsem.fit(DEMOCRACY, data).equations:
+@pytest.mark.parametrize(
+    ("model", "data", "tolerance"),
+    [(DEMOCRACY, democracy, 1e-7), (LINEAR, lambda: three_factors(30000), 1e-4)],
+    ids=["few rows", "many rows, in single precision"],
+)
+def test_robust_overidentification_is_wooldridges_score_test(model, data, tolerance):
+    data = data()
+    for equation in directsem.fit(model, data).equations:
         _, residuals, fitted, _, _, v = two_stage(data, equation)
         scores = (v - fitted @ np.linalg.lstsq(fitted, v)[0]) * residuals[:, None]
-        expected = (scores @ np.linalg.lstsq(scores, np.ones(75), rcond=1e-9)[0]).sum()
-        assert equation.robust_overidentification.statistic == pytest.approx(expected, rel=1e-7)
+        expected = (scores @ np.linalg.lstsq(scores, np.ones(len(v)), rcond=1e-9)[0]).sum()
+        assert equation.robust_overidentification.statistic == pytest.approx(expected, rel=tolerance)
 
 
 def test_first_stage_strength_is_sanderson_and_windmeijers():

@@ -7,9 +7,10 @@ import numpy as np
 from directsem import stacks
 from directsem.failures import no_failures
 from directsem.moments.source import CACHE_CELLS, Features, Moments, Source, stretches
-from directsem.stacks import Array, upper_triangle
+from directsem.stacks import Array, or_zero, upper_triangle
 
 _KEPT_CELLS = 2**22
+_SINGLE_PRECISION_ROWS = 20_000
 
 
 class CrossProducts:
@@ -24,7 +25,7 @@ class CrossProducts:
         self.cells = len(values) * len(first)
 
     def _with_constant(self, rows: slice) -> Array:
-        block = np.ones((len(self.values), self.size, rows.stop - rows.start))
+        block = np.ones((len(self.values), self.size, rows.stop - rows.start), self.values.dtype)
         block[:, :-1] = self.values[..., rows]
         return block if self.weights is None else block * np.sqrt(self.weights[rows])
 
@@ -37,7 +38,7 @@ class CrossProducts:
         return out
 
     def _buffer(self, rows: int) -> Array:
-        return np.empty((len(self.values), self.cells // len(self.values), rows))
+        return np.empty((len(self.values), self.cells // len(self.values), rows), self.values.dtype)
 
     @cached_property
     def _kept(self) -> Array:
@@ -57,12 +58,12 @@ class CrossProducts:
                 total += block @ block.mT
             return np.ascontiguousarray(stacks.batch_last(total.reshape(-1, self.size, self.size)))
         if self.cells * count <= _KEPT_CELLS:
-            packed = self._kept @ multipliers.astype(float, copy=False).T
+            packed = self._kept @ multipliers.astype(self.values.dtype, copy=False).T
         else:
             buffer = self._buffer(max(8 * CACHE_CELLS // self.cells, 256))
             packed = np.zeros((*buffer.shape[:2], draws))
             for rows in stretches(count, buffer.shape[2]):
-                packed += self._products(rows, buffer) @ multipliers[:, rows].astype(float).T
+                packed += self._products(rows, buffer) @ multipliers[:, rows].astype(buffer.dtype).T
         sums: Array = packed.swapaxes(0, 1).reshape(packed.shape[1], -1).take(self.index, axis=0)
         return sums
 
@@ -125,18 +126,28 @@ class Complete(NormalTheory):
         """For independent rows, the covariance of the weighted mean of `against`: (K, p, p).
 
         Its sum of squares is a matrix of cross products with squared residuals as weights, just as for draws.
+        With many rows that is most of a fit's time. Unless columns are nearly collinear, single precision
+        then halves it, and moves the test statistics that use it by less than a part in 10,000.
         """
         total, weights = np.zeros((self.size, self.size, len(vectors))), self.weighted(np.ones(self.n))
         expected, pulled = vectors @ self._plain_covariance[0], np.zeros(vectors.shape)
+        single = (
+            self.n > _SINGLE_PRECISION_ROWS
+            and np.linalg.eigvalsh(or_zero(self.base.correlation[..., 0]))[0] > 0.01
+        )
+        kind, inverse_sd = np.float32 if single else np.float64, self.base.inverse_sd
+        spread = np.maximum(np.vecdot(expected, vectors), 1e-100)
         for rows in stretches(self.n, 16 * CACHE_CELLS // self.size):
             centered = self._centered(rows)
-            residuals = vectors @ centered[0] * weights[rows]
-            total += CrossProducts(centered, None).sums(residuals * residuals)[:-1, :-1]
-            pulled += (
-                residuals @ centered[0].T
-                if self.weights is None
-                else (residuals * weights[rows]) @ centered[0].T
+            residuals = (
+                vectors @ centered[0] if self.weights is None else vectors @ centered[0] * weights[rows]
             )
+            pulled += (residuals if self.weights is None else residuals * weights[rows]) @ centered[0].T
+            residuals *= residuals
+            standardized = np.multiply(centered, inverse_sd, out=np.empty(centered.shape, kind))
+            squares = np.divide(residuals, spread[:, None], out=np.empty(residuals.shape, kind))
+            total += CrossProducts(standardized, None).sums(squares)[:-1, :-1]
+        total *= self.base.sd * self.base.sd[:, None] * spread
         cross = expected[:, :, None] * (pulled - expected * (weights @ weights) / 2)[:, None]
         covariance: Array = (stacks.batch_first(total) - cross - cross.mT) / (self.n * (self.n - 1))
         return covariance
