@@ -13,6 +13,7 @@ from benchmarks.common import duration, run_parts, seconds, table
 from tests.service.harness import Server, command
 
 import directsem
+from directsem.studies.population import study_of
 
 ESTIMATORS = ("2sls", "ridge", "mom", "croon")
 BOOTSTRAP = {"bootstrap": {"draws": 1000}}
@@ -73,7 +74,7 @@ def cases(model, data):
 
 def measure(rows, sizes):
     model, data = survey(rows, sizes)
-    population = directsem.studies.population.population_from(directsem.fit(model, data))
+    population = study_of(directsem.fit(model, data))["population"]
     study = {"kind": "simulate", "population": population, "n": [min(rows, 2000)], "replications": 200}
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "data"), workers=1) as server:
         file, text, saved = (Path(folder, name) for name in ("data.csv", "model.txt", "study.json"))

@@ -137,8 +137,9 @@ def fits():
 def peak_megabytes(rows, factors, items):
     """Of a new process that makes the data and fits them once."""
     code = (
-        "import resource, directsem; from benchmarks.common import factor_data;"
-        f"directsem.fit(*factor_data({rows}, {factors}, {items})); print(resource.getrusage(0).ru_maxrss)"
+        "import directsem; from benchmarks.common import factor_data;"
+        f"directsem.fit(*factor_data({rows}, {factors}, {items}));"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     return int(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout) / 1024
 

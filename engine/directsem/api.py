@@ -12,7 +12,7 @@ from directsem.model.spec import ModelSpec
 from directsem.planning import one_thread, plan, run
 from directsem.request import CompareRequest, FitRequest, Request, StudyRequest
 from directsem.results.schema import CompareResult, FitResult, ModelCheck, Result, StudyResult
-from directsem.studies.population import population_from
+from directsem.studies.population import study_of
 
 Model = str | ModelSpec | dict[str, Any]
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -48,8 +48,8 @@ def simulate(
 ) -> StudyResult:
     """Runs a Monte Carlo or power study of a model with values, or of a finished fit."""
     if isinstance(population, FitResult):
-        options = {"model": population.model, **options}
-        population = population_from(population)
+        options = study_of(population) | options
+        population = options.pop("population")
     return cast(
         StudyResult, _run(_validated(StudyRequest, {"population": population, **options}), None, limits)
     )

@@ -196,6 +196,11 @@ class StudyRequest(Analysis):
     kind: Literal["simulate"] = "simulate"
     population: str | ModelSpec
     """A model with a value on every loading and path."""
+    caveats: list[Annotated[str, Field(max_length=1000)]] = Field(default_factory=list, max_length=20)
+    """Shown among the result's warnings.
+
+    A study made from a fit says here what of that fit it does not simulate.
+    """
     model: str | ModelSpec | None = None
     """The model to fit. The default is the population's, with its values freed."""
     n: list[Annotated[int, Field(ge=3, le=2_000_000)]] = Field(default_factory=list, max_length=50)

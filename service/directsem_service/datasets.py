@@ -11,6 +11,7 @@ from pydantic_core import from_json, to_json
 from directsem.data.columns import Column
 from directsem.errors import DirectSEMError, suggestion
 from directsem_service.importing import Imported, ImportOptions, append_rows, describe, read_file
+from directsem_service.importing.appending import verbatim_columns
 from directsem_service.settings import Settings
 from directsem_worker import tables
 from directsem_worker.jobs import moment
@@ -85,12 +86,17 @@ def append(
     """Store a new version with the file's rows after the old ones. Gives the number added."""
     if store.earlier(once, "appends", id):
         return 0
-    new = read_file(path, options, settings.import_limits)
 
     def attempt() -> int:
         record = store.read("dataset", id, (*FIELDS, "table"), owner)
         old = view(id, record)
-        merged = append_rows(tables.load(store, record["table"].decode()), new, settings.import_limits)
+        stored = tables.load(store, record["table"].decode())
+        new = read_file(
+            path,
+            options.with_verbatim(verbatim_columns(stored, options.id_column, options.decimal)),
+            settings.import_limits,
+        )
+        merged = append_rows(stored, new, settings.import_limits)
         if options.id_column is not None:
             merged = _without_repeats(merged, old["rows"], options.id_column)
         if merged.rows == old["rows"]:
@@ -115,9 +121,11 @@ def append(
 def _without_repeats(merged: Imported, stored: int, name: str) -> Imported:
     """Drop the rows after the first `stored` whose id came before. Their answers must be the same."""
     if name not in merged.columns:
-        raise DirectSEMError(
-            "unknown_variable", f"id_column '{name}' is not a column.{suggestion(name, merged.columns)}"
+        hint = (
+            suggestion(name, merged.columns)
+            or " One that identifies people is stored only with keep_identifying."
         )
+        raise DirectSEMError("unknown_variable", f"id_column '{name}' is not a column.{hint}")
     ids = merged.columns[name].values
     if np.isnan(ids[stored:]).any():
         raise DirectSEMError("missing_id", f"A new row has no value in id_column '{name}'. Give each one.")

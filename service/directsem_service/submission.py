@@ -12,7 +12,7 @@ from directsem import planning
 from directsem.data.columns import Columns
 from directsem.errors import DirectSEMError
 from directsem.results.schema import FitResult
-from directsem.studies.population import population_from
+from directsem.studies.population import study_of
 from directsem_service.bodies import SERVICE_FIELDS, CompareJob, FitJob, StudyJob, Webhook, job_body
 from directsem_service.importing import ImportOptions, read_data
 from directsem_service.parsing import json_object
@@ -106,9 +106,10 @@ def _with_population(store: Store, owner: str, body: StudyJob) -> StudyJob:
     stored = jobs.FinishedJob.read(store, body.population_job_id, owner).result
     if from_json(stored)["kind"] != "fit":
         raise DirectSEMError("invalid_request", "'population_job_id' must name a job of kind 'fit'.")
-    result = FitResult.model_validate_json(stored)
-    model = result.model if body.model is None else body.model
-    return body.model_copy(update={"population": population_from(result), "model": model})
+    fields = study_of(FitResult.model_validate_json(stored))
+    return body.model_copy(
+        update=fields | {"model": body.model or fields["model"], "caveats": body.caveats or fields["caveats"]}
+    )
 
 
 def _endpoint(webhook: Webhook, settings: Settings) -> jobs.Endpoint:

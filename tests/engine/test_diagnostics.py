@@ -201,3 +201,14 @@ def test_robust_tests_keep_their_size_where_normal_theory_fails():
         rejected += [(test.p < 0.05) / 120 for test in tests]
     # 120 samples know a rate of 5% to 2 points.
     assert max(rejected[:2]) < 0.11 < 0.2 < min(rejected[2:])
+
+
+def test_the_diagnosis_of_a_large_model_screens_out_nothing_that_matters(monkeypatch):
+    data = three_factors(500, count=5)
+    data |= {"a2": data["a2"] + 0.5 * data["x"], "b1": data["b1"] + 0.5 * data["x"]}
+    model = {"factors": {f: [f"{f.lower()}{i}" for i in range(1, 6)] for f in "ABC"}}
+    whole = directsem.fit(model, data).suggestions
+    monkeypatch.setattr("directsem.diagnostics.suggestions._MOST_TESTED", 30)
+    screened = directsem.fit(model, data).suggestions
+    assert [name_of(s) for s in screened[:5]] == [name_of(s) for s in whole[:5]]
+    assert screened[0].statistic == pytest.approx(whole[0].statistic)

@@ -180,3 +180,11 @@ def test_the_default_model_keeps_a_lone_indicators_error():
 def test_categories_fitted_as_numbers_are_pointed_out():
     options = {"n": [200], "replications": 2, "likert": {"categories": 5}}
     assert "changed_scale" in codes(directsem.simulate(TWO_FACTORS, ordinal=["a1", "a2", "a3"], **options))
+
+
+def test_a_study_of_a_fit_says_what_it_leaves_out_or_refuses():
+    data = three_factors(300) | {"id": np.arange(300) // 5}
+    result = directsem.simulate(directsem.fit(LINEAR, data, cluster="id"), n=[50], replications=2)
+    assert any("'cluster'" in notice.message for notice in result.warnings)
+    with pytest.raises(DirectSEMError, match="Add 'A ~~ x'"):
+        directsem.simulate(directsem.fit(LINEAR + " + x", data | {"x": data["x"] + data["a1"]}), n=[50])

@@ -117,3 +117,26 @@ def test_a_waiting_job_keeps_the_data_that_it_was_given(server, client, large_an
         assert client.job(job)["status"] == "queued"
     assert client.result_bytes(job) == client.result_bytes(client.submit(long_fit(large_dataset, 4000)))
     assert client.get(f"/v1/jobs/{job}/scores.csv").status_code == 200
+
+
+@pytest.mark.parametrize("form", ["json", "csv"])
+def test_appended_ids_and_codes_stay_as_they_were_sent(client, form):
+    first = client.post("/v1/datasets", json=[{"id": "ab12cd", "part": "A", "region": "EU", "x": 1}]).json()
+    sent = [("12e345", "1.10", "NA"), ("98e765", "1.1", "APAC"), ("001234", "01", "EU"), ("1234", "1", "EU")]
+    for added, (id, part, region) in [*((1, row) for row in sent), (0, sent[0])]:
+        row = {"id": id, "part": part, "region": region, "x": "2"}
+        body = (
+            {"json": row} if form == "json" else {"content": f"{','.join(row)}\n{','.join(row.values())}\n"}
+        )
+        reply = client.post(f"/v1/datasets/{first['id']}/rows?id_column=id", **body).json()
+        assert reply["added"] == added
+    columns = {column["name"]: column for column in reply["columns"]}
+    assert [len(columns[name]["levels"]) for name in ("id", "part", "region")] == [5, 5, 3]
+    assert columns["x"]["range"] == [1, 2]
+
+
+def test_an_appended_comma_that_could_be_either_mark_is_refused(client):
+    first = client.post("/v1/datasets", content="id;x\n1;1,5\n2;2,25\n").json()
+    address, row = f"/v1/datasets/{first['id']}/rows?id_column=id", {"id": 3, "x": "1,250"}
+    assert "decimal" in client.post(address, json=row).json()["detail"]
+    assert client.post(address + "&decimal=,", json=row).json()["columns"][1]["range"] == [1.25, 2.25]

@@ -41,7 +41,7 @@ def read_cell(cell: str | float, mark: DecimalMark = ".") -> float | None:
     if not pattern.fullmatch(text):
         return _WORDS.get(text.lower())
     number = float(text.translate(plain))
-    return None if abs(number) >= EXACT_INTEGERS and text.isdigit() else number
+    return None if math.isinf(number) or (abs(number) >= EXACT_INTEGERS and text.isdigit()) else number
 
 
 def is_number(cell: str | float) -> bool:

@@ -100,9 +100,16 @@ def column_from_codes(
     numbers = read_numbers(cells, mark)
     if numbers is not None:
         return Column(np.array(numbers, dtype=np.float64)[codes])
-    texts = [cell.strip() if isinstance(cell, str) else cell_text(cell) for cell in cells]
+    return text_column(codes, cells)
+
+
+def text_column(
+    codes: NDArray[np.integer[Any]], cells: Sequence[str | float], verbatim: bool = False
+) -> Column:
+    """The same, as text even if it looks like numbers. If `verbatim`, only an empty cell is missing."""
+    texts = [cell_text(cell) for cell in cells]
     distinct = dict.fromkeys(texts)
-    for text in missing_labels(texts):
+    for text in [""] if verbatim else missing_labels(texts):
         distinct.pop(text, None)
     if len(distinct) == len(texts):
         return Column(codes.astype(np.float64), tuple(texts))

@@ -94,10 +94,8 @@ def _residuals(estimator: Estimator, projection: Projection) -> tuple[float, lis
     )
     squares = ((observed - implied) / own) ** 2
     by_group = np.sqrt((squares.sum(axis=(1, 2)) + squares.trace(0, 1, 2)) / (p * (p + 1)))
-    names, differences = list(estimator.table.observed), (observed / own - implied / fitted).tolist()
-    matrices = [
-        Matrix(names=names, values=d, group=g) for d, g in zip(differences, sample.group_names, strict=True)
-    ]
+    names, differences = list(estimator.table.observed), observed / own - implied / fitted
+    matrices = [Matrix.of(names, d, g) for d, g in zip(differences, sample.group_names, strict=True)]
     return float(by_group @ sample.counts / sample.n), matrices
 
 

@@ -14,8 +14,8 @@ from directsem.stacks import Array, or_zero
 
 def matrices(fit: Fit, names: list[str], values: Array) -> list[Matrix]:
     """One for each group, from (names, names, groups)."""
-    by_group = zip(stacks.batch_first(values).tolist(), fit.sample.group_names, strict=True)
-    return [Matrix(names=names, values=rows, group=group) for rows, group in by_group]
+    by_group = zip(stacks.batch_first(values), fit.sample.group_names, strict=True)
+    return [Matrix.of(names, rows, group) for rows, group in by_group]
 
 
 def _first_order(table: Table) -> list[str]:

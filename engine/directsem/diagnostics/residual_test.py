@@ -85,9 +85,15 @@ class Projection:
         lengths *= self.data.n[..., None]
         return lengths
 
-    def score(self, pairs: tuple[Array, Array]) -> Array:
-        """(groups, draws, pairs)."""
-        score: Array = self._pull[..., pairs[0], pairs[1]] * self.data.n[..., None]
+    def score(self, pairs: tuple[Array, Array], step: Array | None = None) -> Array:
+        """(groups, draws, pairs), after any `step` in the model's free parameters."""
+        pull = self._pull
+        if step is not None:
+            move = np.zeros_like(pull)
+            by_group = (step if self.basis is None else self.basis @ step).reshape(len(pull), 1, -1)
+            move[..., self.pairs[0], self.pairs[1]] = by_group
+            pull = pull - self._inner @ (move + move.mT) @ self._inner
+        score: Array = pull[..., pairs[0], pairs[1]] * self.data.n[..., None]
         return score
 
     def reduced(self, by_group: Array) -> Array:

@@ -14,9 +14,11 @@ from directsem.moments.source import stretches
 from directsem.results.schema import Suggestion
 from directsem.stacks import Array, or_zero
 
+_MOST_TESTED = 2000
+
 
 @lru_cache(maxsize=16)
-def _candidates(paths: Paths) -> tuple[list[Parameter], Array]:
+def _candidates(paths: Paths) -> tuple[list[Parameter], tuple[Array, Array]]:
     """The additions that the model lacks, and their directions."""
     table = paths.table
     taken = {table.parameters[row].key for row in table.rows("=~", "~~")}
@@ -28,7 +30,8 @@ def _candidates(paths: Paths) -> tuple[list[Parameter], Array]:
     found += [Parameter(a, "~~", (b,)) for a, b in combinations(exogenous, 2)]
     found += [Parameter(factor, "=~", (item,)) for factor in table.latent for item in items]
     found = [p for p in found if p.key not in taken]
-    return found, np.array([paths.direction(p) for p in found], dtype=int).reshape(-1, 2).T
+    first, second = np.array([paths.direction(p) for p in found], dtype=int).reshape(-1, 2).T
+    return found, (first, second)
 
 
 class Suggestions:
@@ -40,8 +43,14 @@ class Suggestions:
         inverse = stacks.solve(information, stacks.identity(len(information), information))[0][..., 0]
         fitted = inverse @ projection.reduced(projection.score(projection.pairs)[..., None])[0, :, 0]
         self.statistics, self.changes = np.zeros((2, len(self.candidates)))
-        for some in stretches(len(self.candidates), 2**21 // len(inverse)):
-            pairs = (self.pairs[0, some], self.pairs[1, some])
+        promising = np.arange(len(self.candidates))
+        if len(promising) > _MOST_TESTED:
+            # Leaving out a candidate's overlap with the model's directions gives a cheap lower bound.
+            left_over = projection.score(self.pairs, fitted)[:, 0].sum(axis=0)
+            bound = left_over**2 / projection.lengths(self.pairs)[:, 0].sum(axis=0)
+            promising = np.argsort(-or_zero(bound), kind="stable")[:_MOST_TESTED]
+        for some in (promising[part] for part in stretches(len(promising), 2**21 // len(inverse))):
+            pairs = (self.pairs[0][some], self.pairs[1][some])
             cross = projection.reduced(projection.gram(projection.pairs, pairs))[0]
             own = projection.lengths(pairs)[:, 0].sum(axis=0)
             left = own - np.einsum("kc,kc->c", cross, inverse @ cross)
@@ -85,7 +94,10 @@ class Suggestions:
         vectors = self.projection.raw_vectors[group, :p] / sd[:, None]
         vectors = vectors / np.maximum(np.abs(vectors).max(axis=0), 1e-300)
         weights = residual[:p] * sd
-        on_residual, (first, second) = weights @ vectors / np.abs(weights).max(), self.pairs[:, self._ranked]
+        on_residual, (first, second) = (
+            weights @ vectors / np.abs(weights).max(),
+            (side[self._ranked] for side in self.pairs),
+        )
         moved = (
             vectors[instrument, first] * on_residual[second]
             + vectors[instrument, second] * on_residual[first]

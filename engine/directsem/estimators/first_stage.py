@@ -55,11 +55,11 @@ class Shape:
         return _padded([equation.instruments for equation in self.equations])
 
     @cached_property
-    def complement(self) -> tuple[Array, Array]:
-        """Indices of the block of the columns that are not instruments, and of the variables within it."""
+    def complement(self) -> tuple[Array, Array, Array]:
+        """The columns that are not instruments; indices of their block, and of the variables within it."""
         rest = _padded([sorted(set(range(self.width)) - set(e.instruments)) for e in self.equations])
         chooses = np.where(rest[:, None] == self.columns, stacks.ONE, stacks.ZERO)
-        return pair_index(rest, rest, self.width, square=True), chooses
+        return rest, pair_index(rest, rest, self.width, square=True), chooses
 
     @cached_property
     def by_complement(self) -> bool:
@@ -148,19 +148,22 @@ class AllInstruments(FirstStage):
         super().__init__(system)
         self._projections = _plain_projections(system)
 
+    def _precision(self, correlation: Array) -> tuple[Array, Array]:
+        """The inverse, and where it cannot be used."""
+        if not any(shape.by_complement for shape in self.shapes):
+            return correlation, np.ones(correlation.shape[2], dtype=bool)
+        inverse, log_determinant = stacks.invert(correlation)
+        return inverse, np.isnan(log_determinant) | (stacks.diagonal(inverse).max(axis=0) > _MAX_INFLATION)
+
     def explained(self, correlation: Array) -> list[Array]:
-        flat = stacks.flatten(correlation)
-        irregular = np.ones(flat.shape[1], dtype=bool)
-        if any(shape.by_complement for shape in self.shapes):
-            inverse, log_determinant = stacks.invert(correlation)
-            irregular = np.isnan(log_determinant) | (stacks.diagonal(inverse).max(axis=0) > _MAX_INFLATION)
-            precision = stacks.flatten(inverse)
+        inverse, irregular = self._precision(correlation)
+        flat, precision = stacks.flatten(correlation), stacks.flatten(inverse)
         found = []
         for shape, projection in zip(self.shapes, self._projections, strict=True):
             if not shape.by_complement or irregular.all():
                 found.append(projection.explained(flat, flat))
                 continue
-            block, chooses = shape.complement
+            _, block, chooses = shape.complement
             found.append(
                 flat.take(shape.pairs, 0)
                 - stacks.quadratic(precision.take(block, 0), precision.take(chooses, 0))
@@ -173,8 +176,16 @@ class AllInstruments(FirstStage):
     def weights(self, correlation: Array) -> Array:
         flat = stacks.flatten(correlation)
         weights = np.zeros((len(correlation) + 1, self.slope_count, flat.shape[1]))
-        for projection in self._projections:
-            projection.weights(flat, flat, weights)
+        inverse, irregular = self._precision(correlation)
+        precision = stacks.flatten(inverse)
+        for shape, projection in zip(self.shapes, self._projections, strict=True):
+            if not shape.by_complement or irregular.any():
+                projection.weights(flat, flat, weights)
+                continue
+            rest, block, chooses = shape.complement
+            solved = stacks.solve(precision.take(block, 0), precision.take(chooses[:, : shape.free], 0))[0]
+            weights[:-1, shape.slopes] = -np.einsum("vreb,rkeb->vkeb", inverse[:, rest], solved)
+            weights[shape.columns[: shape.free], shape.slopes] += 1.0
         return weights[:-1]
 
 

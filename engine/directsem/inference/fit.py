@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from directsem.estimators.base import Core, Estimator, Linearization, Solution
 from directsem.estimators.corrected import Corrected
@@ -149,7 +150,13 @@ class Fit:
         for fit in range(fits):
             own = slopes[of_fit == fit].swapaxes(0, 1)
             unknown = np.isnan(used[fit]).any(axis=-1)
-            product = own @ or_zero(used[fit])
+            # An output moves with only a few entries of a large core.
+            is_sparse = replications == 1 and own.size > 10**5 and np.count_nonzero(own) < own.size / 20
+            product = (
+                (sparse.csr_array(own[0]) @ or_zero(used[fit, 0]))[None]
+                if is_sparse
+                else own @ or_zero(used[fit])
+            )
             if unknown.any():
                 product[((own != 0) & unknown[:, None]).any(axis=-1)] = np.nan
             root[:, of_fit == fit] = product

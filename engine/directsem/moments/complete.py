@@ -10,7 +10,7 @@ from directsem.moments.source import CACHE_CELLS, Features, Moments, Source, str
 from directsem.stacks import Array, or_zero, upper_triangle
 
 _KEPT_CELLS = 2**22
-_SINGLE_PRECISION_ROWS = 20_000
+_SINGLE_PRECISION_WORK = 10**7
 
 
 class CrossProducts:
@@ -126,13 +126,13 @@ class Complete(NormalTheory):
         """For independent rows, the covariance of the weighted mean of `against`: (K, p, p).
 
         Its sum of squares is a matrix of cross products with squared residuals as weights, just as for draws.
-        With many rows that is most of a fit's time. Unless columns are nearly collinear, single precision
-        then halves it, and moves the test statistics that use it by less than a part in 10,000.
+        With many rows or columns that is most of a fit's time. Unless columns are nearly collinear, single
+        precision then halves it, and moves the test statistics that use it by less than a part in 10,000.
         """
         total, weights = np.zeros((self.size, self.size, len(vectors))), self.weighted(np.ones(self.n))
         expected, pulled = vectors @ self._plain_covariance[0], np.zeros(vectors.shape)
         single = (
-            self.n > _SINGLE_PRECISION_ROWS
+            self.n * self.size * vectors.size > _SINGLE_PRECISION_WORK
             and np.linalg.eigvalsh(or_zero(self.base.correlation[..., 0]))[0] > 0.01
         )
         kind, inverse_sd = np.float32 if single else np.float64, self.base.inverse_sd

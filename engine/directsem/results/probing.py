@@ -166,6 +166,10 @@ class Prober:
         }
         return Estimate(**moved, se=fields["se"], se_debiased=fields.get("se_debiased"))
 
+    def _levels(self, column: str) -> tuple[str, str]:
+        name = self.table.text_columns[column]
+        return f"{name} at its reference level", f"{name} = {column[len(name) + 1 : -1]}"
+
     def _probe(self, group: int, row: int, focal: str, moderator: str) -> Probe:
         term = self.table.parameters[row]
         rows = self.table.incoming[term.lhs]
@@ -189,6 +193,7 @@ class Prober:
             moderator=moderator,
             group=self.fit.sample.group_names[group],
             center={name: self.center[name] for name in term.parts},
+            levels={name: self._levels(name) for name in moderators if name in self.table.text_columns},
             simple_slopes=[SimpleSlope(at=at, **slope) for at, slope in zip(points, slopes, strict=True)],
             johnson_neyman=bounds,
             regions=regions,

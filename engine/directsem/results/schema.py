@@ -1,8 +1,10 @@
 """The results of a job. A number that does not exist is null, with a `note` nearby; none is NaN."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Number = Annotated[float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)]
@@ -185,8 +187,20 @@ class DesignSummary(Record):
 
 class Matrix(Record):
     names: list[str]
-    values: list[list[Number]]
+    values: list[list[float | None]]
     group: str | None = None
+
+    @classmethod
+    def of(cls, names: list[str], values: NDArray[Any], group: str | None) -> Self:
+        """Checks the whole array at once, since a large model's matrices hold most of a result's numbers."""
+        finite = np.isfinite(values)
+        return cls(
+            names=names,
+            values=(
+                values if finite.all() else np.where(finite, values.astype(object), np.array(None))
+            ).tolist(),
+            group=group,
+        )
 
 
 class Descriptive(Record):
@@ -281,6 +295,8 @@ class Probe(Record):
     group: str | None = None
     center: dict[str, float]
     """Where each variable of the term is centred."""
+    levels: dict[str, tuple[str, str]] = Field(default_factory=dict)
+    """For a moderator that stands for a level of a text column, what its values 0 and 1 mean."""
     simple_slopes: list[SimpleSlope]
     johnson_neyman: list[float]
     """Moderator values at which the slope's Wald test changes its verdict."""

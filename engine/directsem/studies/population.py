@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import numpy as np
 
@@ -25,10 +26,16 @@ def _refusal(detail: str) -> DirectSEMError:
     return DirectSEMError("invalid_population", detail)
 
 
-def population_from(result: FitResult) -> str:
-    """A finished fit as a population: its model, with each estimate as a value."""
+def study_of(result: FitResult) -> dict[str, Any]:
+    """The fields of a request that simulates a finished fit, with each estimate as a value."""
     if result.groups:
         raise _refusal("A fit with groups cannot be a population. Fit one group alone.")
+    for notice in result.warnings:
+        if notice.code == "omitted_covariance":
+            raise _refusal(
+                "A study would simulate a zero covariance that this fit's data contradict. Refit first. "
+                f"{notice.message}"
+            )
     estimates: dict[tuple[str, str, str], float | None] = {
         (p.lhs, p.op, p.rhs): p.est for p in result.parameters
     }
@@ -38,7 +45,15 @@ def population_from(result: FitResult) -> str:
         if value is None:
             raise _refusal(f"The fit has no estimate of '{p}', so it cannot be a population.")
         parameters.append(replace(p, value=value, label=None, freed=False))
-    return Statements(parameters).syntax()
+    ignored = [name for name in ("weights", "cluster", "strata", "ordinal") if result.options[name]]
+    caveats = (
+        [f"The fit used {listing(ignored)}, and the population does not. Real power may be much lower."]
+        if ignored
+        else []
+    )
+    if result.rows.missing_cells:
+        caveats.append("The fit's data had missing cells. Samples have none unless 'missing_cells' is given.")
+    return {"population": Statements(parameters).syntax(), "model": result.model, "caveats": caveats}
 
 
 def freed_model(table: Table, values: Array) -> str:

@@ -128,6 +128,7 @@ class StudyPlan(Plan):
 
     def _warnings(self, summary: Sequence[StudyRow]) -> Iterator[Notice]:
         request, population = self.request, self.study.population
+        yield from (Notice(code="caveat", message=text) for text in request.caveats)
         for (estimator, n), failed in {(row.estimator, row.n): row.failed for row in summary}.items():
             if failed > 0.05 * request.replications:
                 yield Notice(

@@ -4,11 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from directsem.data.cells import folded, read_cell
-from directsem.data.columns import Column, Columns, coded_cells, column_from_codes
+from directsem.data.cells import DecimalMark, folded, is_ambiguous, is_number, read_cell
+from directsem.data.columns import Column, Columns, coded_cells, column_from_codes, text_column
 from directsem.errors import DirectSEMError, listing
 from directsem_service.importing.options import ImportLimits
-from directsem_service.importing.table import Imported, Table
+from directsem_service.importing.table import Imported, Table, ambiguous
+
+
+def verbatim_columns(existing: Columns, id_column: str | None, mark: DecimalMark | None) -> list[str]:
+    """Those in which a new cell such as 01, 1.10 or 2E1 is a code: the id, and any text.
+
+    A stated decimal mark still applies to numbers with a stray label among them.
+    """
+    return [
+        name
+        for name, column in existing.items()
+        if name == id_column or (column.levels and not (mark and _mostly_numbers(column)))
+    ]
+
+
+def _mostly_numbers(column: Column) -> bool:
+    numbers = np.array([is_number(level) for level in column.levels or ()])
+    return len(numbers) > 0 and numbers[column.values[~np.isnan(column.values)].astype(int)].mean() > 0.5
 
 
 def append_rows(existing: Columns, new: Imported, limits: ImportLimits) -> Imported:
@@ -52,13 +69,28 @@ def _joined(name: str, before: Column, after: Column) -> Column:
         return Column(np.concatenate([before.values, after.values]), None, label, value_labels)
     old_codes, old_cells = coded_cells(before)
     new_codes, new_cells = coded_cells(after)
+    if any(isinstance(cell, str) and "," in cell and is_ambiguous(cell) for cell in new_cells) and any(
+        map(is_number, old_cells)
+    ):
+        raise ambiguous(
+            f"A new value of '{name}' has a comma that may be a decimal mark or a thousands separator. Set "
+            "the "
+            "option decimal to '.' or ','."
+        )
     if after.levels is None:
         # Sent alone, the level '01' or 'TRUE' was read as a number.
         spelled = {read_cell(level): level for level in before.levels or ()}
         new_cells = [spelled.get(read_cell(cell), cell) for cell in new_cells]
+    elif any(isinstance(cell, str) and "," in cell for cell in new_cells) and _mostly_numbers(before):
+        # Stored numbers have a point, and a column with both marks could not be read later.
+        new_cells = [
+            n if (n := read_cell(cell, ",")) is not None and read_cell(cell) is None else cell
+            for cell in new_cells
+        ]
     coded = {folded(text): code for code, text in value_labels.items()}
     cells = [*old_cells, *new_cells]
     if coded:
         cells = [coded.get(folded(cell), cell) if isinstance(cell, str) else cell for cell in cells]
-    joined = column_from_codes(np.concatenate([old_codes, new_codes + len(old_cells)]), cells)
+    codes = np.concatenate([old_codes, new_codes + len(old_cells)])
+    joined = text_column(codes, cells) if before.levels and not coded else column_from_codes(codes, cells)
     return replace(joined, label=label, value_labels=value_labels if joined.levels is None else {})

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from directsem.data.cells import EXACT_INTEGERS, MISSING_TEXT, DecimalMark, evident_mark, is_number
-from directsem.data.columns import Column, holds_exactly
+from directsem.data.columns import Column, holds_exactly, text_column
 from directsem_service.importing.decimals import Decimals
 from directsem_service.importing.grid import grid_table
 from directsem_service.importing.header import Header, find_header
@@ -48,10 +48,17 @@ def read_delimited(path: Path, options: ImportOptions, limits: ImportLimits, scr
         evident_mark({cell for row in body for cell in row}),
         point_is_usual=head.separator in ", ",
     )
-    series = _parse(path, head, header, decimals.expected, limits, scratch)
+    verbatim = [options.is_verbatim(name) for name in header.names]
+    series = _parse(path, head, header, decimals.expected, verbatim, limits, scratch)
     limits.enforce_shape(len(series[0]), len(series))
-    # Each series is released as soon as it is converted.
-    return grid_table(header, decimals, lambda position, name: _column(name, series.pop(position), decimals))
+
+    def column(position: int, name: str) -> Column:
+        # Each series is released as soon as it is converted.
+        if verbatim[position]:
+            return text_column(*distinct_texts(series.pop(position).cast(pl.String)), verbatim=True)
+        return _column(name, series.pop(position), decimals)
+
+    return grid_table(header, decimals, column)
 
 
 def _allow_for_row_names(head: Head, header: Header) -> None:
@@ -77,7 +84,13 @@ def _allow_for_row_names(head: Head, header: Header) -> None:
 
 
 def _parse(
-    path: Path, head: Head, header: Header, mark: DecimalMark | None, limits: ImportLimits, scratch: Path
+    path: Path,
+    head: Head,
+    header: Header,
+    mark: DecimalMark | None,
+    verbatim: list[bool],
+    limits: ImportLimits,
+    scratch: Path,
 ) -> dict[int, pl.Series]:
     body, width = head.rows[header.start :], len(header.names)
     if not body:
@@ -85,7 +98,7 @@ def _parse(
     cells = [{row[i] for row in body if i < len(row)} for i in range(width)]
     if mark == "," and (head.separator == "," or _may_group_thousands(path)):
         mark = None
-    guesses = [_guess(column, mark) for column in cells]
+    guesses = [_TEXT if kept else _guess(column, mark) for column, kept in zip(cells, verbatim, strict=True)]
     most = limits.rows_to_read(width)
     is_regular = head.separator != " " and all(
         len(row) in (0, width) for row in [head.rows[header.row], *body]

@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from directsem.data.columns import Column, clean_name, columns_from
+from directsem.data.columns import Column, clean_name, columns_from, distinct_cells, text_column
 from directsem.errors import DirectSEMError, listing
 from directsem_service.importing.options import ImportLimits, ImportOptions
 from directsem_service.importing.table import Table, unreadable
@@ -51,6 +51,12 @@ def json_table(data: Any, options: ImportOptions, limits: ImportLimits) -> Table
 def _columns(data: Any, options: ImportOptions) -> dict[str, Column]:
     """JSON allows half of an emoji, as a cut-off answer may end in, but UTF-8 cannot store one."""
     columns = columns_from(data, options.decimal)
+    for name in filter(
+        options.is_verbatim, dict.fromkeys(chain.from_iterable(data)) if isinstance(data, list) else data
+    ):
+        cells = [row.get(name) for row in data] if isinstance(data, list) else data[name]
+        if any(isinstance(cell, str) for cell in cells):
+            columns[clean_name(name)] = text_column(*distinct_cells(cells), verbatim=True)
     for name, column in columns.items():
         if column.levels and _HALF_CHARACTER.search("".join(column.levels)):
             levels = tuple(_HALF_CHARACTER.sub("\ufffd", level) for level in column.levels)
@@ -79,8 +85,17 @@ def _unwrapped(data: Any) -> Any:
         if isinstance(inner, list) and all(isinstance(row, dict) for row in inner):
             return [_without_id_key(row) for row in inner]
     is_one_response = "responseId" in data and isinstance(data.get("values"), dict)
-    if is_one_response or all(cell is None or isinstance(cell, str | float | int) for cell in data.values()):
+    nested = [name for name, cell in data.items() if isinstance(cell, list | dict)]
+    if is_one_response or not nested:
         return [data]
+    if len(nested) < len(data):
+        single = next(name for name in data if name not in nested)
+        raise DirectSEMError(
+            "invalid_data",
+            f"'{single}' holds one value but {listing(nested)} a list or an object. Send a list for every "
+            "column, or "
+            "for one response a single value for each.",
+        )
     return data
 
 

@@ -1,10 +1,12 @@
 """What a user can say about a file, and how large it may be."""
 
 import io
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator
 
+from directsem.data.columns import clean_name
 from directsem.errors import DirectSEMError
 from directsem.schema import Strict
 
@@ -28,6 +30,17 @@ class ImportOptions(Strict):
     """Keep IP addresses, names, e-mail addresses and coordinates."""
     keep_previews: bool = False
     """Keep the responses that Qualtrics marks as preview, test or spam."""
+
+    _verbatim: frozenset[str] = PrivateAttr(frozenset())
+
+    def with_verbatim(self, names: Iterable[str]) -> Self:
+        """These options, with the named columns of CSV and JSON kept as the text that was sent."""
+        options = self.model_copy()
+        options._verbatim = frozenset(names)
+        return options
+
+    def is_verbatim(self, name: str) -> bool:
+        return clean_name(name) in self._verbatim
 
     @field_validator("encoding")
     @classmethod

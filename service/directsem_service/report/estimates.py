@@ -146,7 +146,8 @@ def _by_pair(differences: Sequence[Difference]) -> dict[str, list[Named]]:
 def difference_table(what: str, differences: Sequence[Difference], fit: FitResult, companion: bool) -> Table:
     parts = _by_pair(differences)
     title = f"Differences between {what}" + (f": {next(iter(parts))}" if len(parts) == 1 else "")
-    note = "Differences are of unstandardised estimates. The p-values are not adjusted for their number."
+    note = "Differences are of unstandardised estimates."
+    note += " The p-values are not adjusted for their number." * any(d.p is not None for d in differences)
     return estimate_table(title, parts, fit, note, companion=companion)
 
 

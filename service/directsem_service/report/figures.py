@@ -38,7 +38,9 @@ def moderator_values(at: dict[str, float], probe: Probe) -> str:
     used: dict[str, list[float]] = {probe.focal: probe.outcome_curves[0].x}
     used |= {name: [slope.at[name] for slope in probe.simple_slopes] for name in probe.simple_slopes[0].at}
     return ", ".join(
-        f"{name} = {wording.precise(value, max(used[name]) - min(used[name]), 2)}"
+        probe.levels[name][int(value)]
+        if name in probe.levels and value in (0, 1)
+        else f"{name} = {wording.precise(value, max(used[name]) - min(used[name]), 2)}"
         for name, value in at.items()
     )
 
@@ -75,7 +77,7 @@ def probe_figure(probe: Probe, fit: FitResult) -> Figure:
     if fit.options.get("intervals") == "debiased" and not probe.note:
         note += " Bands and regions are the debiased companion fit's, so a line need not lie mid-band."
     title = wording.in_group(f"The effect of {probe.term} on {probe.outcome}", probe.group)
-    return Figure(title, [outcome.finished(), slope.finished()], note)
+    return Figure(title, [outcome.finished(), *([slope.finished()] if probe.regions else [])], note)
 
 
 def _cross_validation(title: str, ridge: RidgeChoice) -> Markup:
@@ -159,8 +161,10 @@ def comparison(result: CompareResult) -> Iterator[Figure]:
                 chart.dots([e.est], [own], index)
         for index, name in enumerate(result.estimators):
             chart.key(name, index, marker=True)
-        note = f"Lines are {wording.percent(result.options['level'])} intervals."
-        if debiased := [n for n, fit in result.fits.items() if fit.options.get("intervals") == "debiased"]:
+        has_lines = any(e.ci_lower is not None for p in shown for e in p.estimates.values())
+        note = f"Lines are {wording.percent(result.options['level'])} intervals." * has_lines
+        debiased = [n for n, fit in result.fits.items() if fit.options.get("intervals") == "debiased"]
+        if debiased and has_lines:
             note += (
                 f" Those of {wording.series(debiased)} are the debiased companion fit's, so they need not "
             )

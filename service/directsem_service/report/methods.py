@@ -31,7 +31,8 @@ class Methods:
 
     def __init__(self, result: Result) -> None:
         self.cited: set[works.Work] = set()
-        self._products = compile_model(result.model, ACCEPTED).products
+        table = compile_model(result.model, ACCEPTED)
+        self._products, self._has_factors = table.products, bool(table.latent)
         self._n = None if isinstance(result, StudyResult) else result.n
         self._level = percent(result.options["level"])
         parts: list[list[str]]
@@ -118,7 +119,11 @@ class Methods:
         yield f"Variances and covariances were then fitted by {how} least squares."
 
     def _corrected(self, options: Options) -> Iterator[str]:
-        if options["estimator"] == "croon":
+        if not self._has_factors:
+            yield (
+                "The model has no factors, so its equations were fitted to the observed moments as they are."
+            )
+        elif options["estimator"] == "croon":
             yield (
                 f"The model was estimated by Croon's method {self._cite(works.CROON)}: each factor's items "
                 "were analysed as a block, and the moments of their unit-weighted sums were corrected for "
@@ -132,7 +137,7 @@ class Methods:
             )
         if self._products:
             yield "Variables were centred in product terms."
-        if any(len(set(parts)) < len(parts) for parts in self._products):
+        if self._has_factors and any(len(set(parts)) < len(parts) for parts in self._products):
             yield "For squares and cubes, measurement error was assumed to be normal."
         if options["normal_factors"]:
             yield "The exogenous factors were assumed to be normal."
@@ -190,7 +195,8 @@ class Methods:
             elif se == "standard" and two_stage:
                 source = "the conventional asymptotic formulas"
             else:
-                source = "a sandwich estimator" + " that includes the measurement step" * (not two_stage)
+                source = "a sandwich estimator"
+                source += " that includes the measurement step" * (self._has_factors and not two_stage)
             yield f"Standard errors, Wald tests and {self._level} intervals came from {source}."
         if options.get("intervals") == "debiased":
             ridge = options["estimator"] == "ridge"
