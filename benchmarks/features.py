@@ -76,7 +76,7 @@ def measure(rows, sizes):
     model, data = survey(rows, sizes)
     population = study_of(directsem.fit(model, data))["population"]
     study = {"kind": "simulate", "population": population, "n": [min(rows, 2000)], "replications": 200}
-    with tempfile.TemporaryDirectory() as folder, Server(Path(folder, "data"), workers=1) as server:
+    with tempfile.TemporaryDirectory() as folder, Server(folder, workers=1) as server:
         file, text, saved = (Path(folder, name) for name in ("data.csv", "model.txt", "study.json"))
         pl.DataFrame(data).fill_nan(None).write_csv(file)
         dataset = server.client.post("/v1/datasets", content=file.read_bytes()).json()["id"]

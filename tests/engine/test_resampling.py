@@ -15,6 +15,7 @@ from tests.engine.samples import (
 
 import directsem
 from directsem.data.columns import columns_from
+from directsem.moments.design import Design
 from directsem.planning import plan, run
 from directsem.request import FitRequest
 
@@ -73,6 +74,17 @@ def test_the_jackknife_of_many_rows_leaves_out_sets():
     jackknife, robust = (by_name(directsem.fit(LINEAR, data, se=se), "se") for se in ("jackknife", "robust"))
     # 5,000 sets estimate an error to about 1%.
     assert jackknife == pytest.approx(robust, rel=0.05)
+
+
+@pytest.mark.parametrize("n", [50_000, 300_001])
+def test_every_row_is_equally_likely_to_be_drawn(n):
+    counts = Design(n, np.zeros(n, dtype=int)).bootstrap(1, slice(0, 8))
+    assert (counts.sum(axis=1) == n).all()
+    # Counts are nearly Poisson with mean 1, so these are known to 0.005 or better.
+    assert [counts[:, -5000:].mean(), counts[:, :5000].mean(), counts.var()] == pytest.approx(
+        [1, 1, 1], abs=0.02
+    )
+    assert abs(np.corrcoef(counts[0], counts[1])[0, 1]) < 0.02
 
 
 def test_failed_and_improper_draws_are_counted():

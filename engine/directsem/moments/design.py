@@ -9,11 +9,20 @@ import numpy as np
 from directsem.stacks import Array
 
 _BOOTSTRAP, _JACKKNIFE, _FOLDS = range(3)
+_CACHED_UNITS = 2**16
 
 
 def _counts(draws: int, slots: tuple[Array, Array, Array], seed: int, block: int) -> Array:
     (order, starts, sizes), random = slots, np.random.default_rng([seed, _BOOTSTRAP, block])
     units = len(order)
+    if sizes[0] == units > 2 * _CACHED_UNITS:
+        # Sharing the picks out among stretches first gives the same distribution, and counts stay in cache.
+        widths = np.diff([*range(0, units, _CACHED_UNITS), units])
+        shares = random.multinomial(len(sizes), widths / units)
+        parts = (
+            np.bincount(random.integers(w, size=n), minlength=w) for w, n in zip(widths, shares, strict=True)
+        )
+        return np.concatenate([part.astype(np.uint8) for part in parts])[None]
     if sizes[0] == units:
         picks = random.integers(units, size=(draws, len(sizes)))
     else:
