@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from functools import cache
+from importlib import import_module
 from ipaddress import ip_address
 
 import uvicorn
@@ -38,11 +39,16 @@ def _risks(store: Store, _: Settings) -> list[str]:
     return risks if info["maxmemory_policy"] == "noeviction" else [*risks, "maxmemory-policy noeviction"]
 
 
+def _load_readers(_store: Store, _settings: Settings) -> None:
+    import_module("directsem_service.importing.delimited")
+
+
 async def _inspect_redis(service: Service) -> None:
     # Doing this in a helper process also has one ready for the first upload.
     with suppress(DirectSEMError, *OUTAGES):
         for setting in await service.offloader.run(_risks):
             logger.warning("Redis can lose jobs and datasets. Give it the setting '%s'.", setting)
+        await service.offloader.run(_load_readers)
 
 
 @asynccontextmanager

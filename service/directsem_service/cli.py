@@ -1,5 +1,7 @@
 """The `directsem` command. Each command imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from enum import StrEnum
@@ -264,6 +266,8 @@ def revoke_keys(
 def main() -> None:
     # The number of threads changes the last bits of a result, and BLAS reads these when it is loaded.
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    # The collection at exit would walk every imported module, which is a quarter of a small fit's time.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="directsem")
     except Exception as error:

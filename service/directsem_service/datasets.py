@@ -1,5 +1,6 @@
 """Storing, describing and appending to datasets."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -50,9 +51,20 @@ def view(id: str, record: Record) -> dict[str, Any]:
     }
 
 
-def _description(name: str | None, data: Imported) -> bytes:
-    columns = [describe(name, column) for name, column in data.columns.items()]
-    return to_json({"name": name, "rows": data.rows, "columns": columns, "notes": data.notes})
+def _staged(store: Store, owner: str, name: str | None, data: Imported) -> tuple[bytes, dict[str, Any]]:
+    """The description of `data`, and the arguments that store it. It takes the columns out of `data`."""
+    described = []
+
+    def draining() -> Iterator[tuple[str, Column]]:
+        # Each column is freed once it is stored, so that memory holds the data once and not twice.
+        for column_name in list(data.columns):
+            column = data.columns.pop(column_name)
+            yield column_name, column
+            described.append(describe(column_name, column))
+
+    table = tables.stage(store, owner, draining())
+    description = {"name": name, "rows": data.rows, "columns": described, "notes": data.notes}
+    return to_json(description), table | store.allowance(owner)
 
 
 def create(
@@ -61,16 +73,8 @@ def create(
     if earlier := store.earlier(once, "once", "dataset", owner):
         return earlier
     data = read_file(path, options, settings.import_limits)
-    # Each column is freed once it is stored, so that memory holds the data once and not twice.
-    draining = ((name, data.columns.pop(name)) for name in list(data.columns))
-    _, (id,) = store.apply(
-        "create_dataset",
-        _description(options.name, data),
-        id=new_id(),
-        once=once,
-        **tables.stage(store, owner, draining),
-        **store.allowance(owner),
-    )
+    description, table = _staged(store, owner, options.name, data)
+    _, (id,) = store.apply("create_dataset", description, id=new_id(), once=once, **table)
     return str(id.decode())
 
 
@@ -104,14 +108,9 @@ def append(
         notes = list(dict.fromkeys([*old["notes"], *merged.notes]))
         if len(notes) > MOST_NOTES:
             del notes[MOST_NOTES // 2 : -MOST_NOTES // 2]
+        description, table = _staged(store, owner, old["name"], replace(merged, notes=notes))
         verdict, _ = store.apply(
-            "append_dataset",
-            _description(old["name"], replace(merged, notes=notes)),
-            id=id,
-            version=old["version"],
-            once=once,
-            **tables.stage(store, owner, merged.columns.items()),
-            **store.allowance(owner),
+            "append_dataset", description, id=id, version=old["version"], once=once, **table
         )
         return int(merged.rows - old["rows"]) if verdict == "ok" else 0
 

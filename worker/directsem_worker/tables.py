@@ -1,6 +1,8 @@
 """Immutable columns in Redis, in pieces, so that no command is large and a job fetches only what it uses."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from directsem_worker.store import FORMAT, Store, key, new_id, require_format
 
 PIECE_ROWS = 2**18
 BATCH_BYTES = 2**21
+BATCHES_UNDER_WAY = 3
 STAGING_SECONDS = 3600
 COMPACT_ROWS = 500
 MOST_DECIMALS = 6
@@ -92,16 +95,26 @@ def stage(store: Store, owner: str, columns: Iterable[tuple[str, Column]]) -> di
             .expire(key("table", id), STAGING_SECONDS)
         )
 
-    for field, piece in _pieces(columns):
-        if size - sent > BATCH_BYTES:
-            try:
-                store.apply("room", after=pipeline(), bytes=size, **store.allowance(owner))
-            except DirectSEMError:
-                store.redis.unlink(key("table", id))
-                raise
-            batch, sent = {}, size
-        batch[field] = piece
-        size += len(field) + len(piece)
+    sending: deque[Future[Any]] = deque()
+    try:
+        # While Redis writes one batch to disk, the next is on its way and a third is being made.
+        with ThreadPoolExecutor(BATCHES_UNDER_WAY) as senders:
+            for field, piece in _pieces(columns):
+                if size - sent > BATCH_BYTES:
+                    if len(sending) == BATCHES_UNDER_WAY:
+                        sending.popleft().result()
+                    allowance = store.allowance(owner)
+                    sending.append(
+                        senders.submit(store.apply, "room", after=pipeline(), bytes=size, **allowance)
+                    )
+                    batch, sent = {}, size
+                batch[field] = piece
+                size += len(field) + len(piece)
+            for each in sending:
+                each.result()
+    except DirectSEMError:
+        store.redis.unlink(key("table", id))
+        raise
     return {"table": id, "table_bytes": size, "after": pipeline()}
 
 
