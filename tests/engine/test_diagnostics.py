@@ -181,7 +181,7 @@ def test_bollen_stine_is_refused_where_rows_cannot_be_rotated():
 
 
 def test_robust_tests_keep_their_size_where_normal_theory_fails():
-    """A small part of benchmarks/tests_of_fit.py.
+    """A small part of benchmarks/rejections.py.
 
     Errors scale with a shared random factor, as in a t distribution.
     """

@@ -36,7 +36,7 @@ def test_the_polynomial_study_gives_the_published_table():
 
 
 def test_bootstrap_intervals_cover_in_the_polynomial_study():
-    """A small part of benchmarks/polynomial.py; 100 samples know the mean coverage to about a point."""
+    """A small part of benchmarks/coverage.py; 100 samples know the mean coverage to about a point."""
     result = directsem.simulate(**POLYNOMIAL | {"replications": 100, "bootstrap": {"draws": 300}})
     for estimator in PUBLISHED:
         assert 0.91 < np.mean([rows(result, estimator)[name].coverage for name in PATHS]) < 0.98

@@ -165,7 +165,7 @@ def test_jackknife_replicate_weights_give_the_jackknife():
 
 
 def test_clustered_intervals_cover_where_naive_ones_do_not():
-    """A small part of benchmarks/clusters.py. 150 samples know a coverage of 95% to 1.8 points."""
+    """A small part of benchmarks/coverage.py. 150 samples know a coverage of 95% to 1.8 points."""
     covered = {"cluster": 0, "naive": 0}
     for seed in range(150):
         for name, options in (("cluster", {"cluster": "id"}), ("naive", {})):

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from tests.service.harness import problem, until
+from tests.service.harness import ROOT, problem, until
 from tests.service.surveys import ENDLESS_DRAWS, MODEL, POPULATION, answers, long_fit, small_fit
 
 import directsem
@@ -106,6 +106,12 @@ def test_moments_and_large_inline_data_are_taken(client):
 def test_estimators_are_compared(client):
     result = client.run(small_fit(kind="compare", estimators=["2sls", "croon"]))["result"]
     assert list(result["fits"]) == ["2sls", "croon"]
+
+
+def test_the_polynomial_study_gives_the_library_s_table(client):
+    request = json.loads((ROOT / "examples" / "study_polynomial.json").read_text())
+    expected = json.loads(directsem.simulate(**request).model_dump_json())
+    assert client.run(request)["result"] == expected
 
 
 def test_a_study_takes_its_population_from_a_fit(client):
