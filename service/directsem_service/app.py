@@ -43,8 +43,8 @@ def _load_readers(_store: Store, _settings: Settings) -> None:
     import_module("directsem_service.importing.delimited")
 
 
-async def _inspect_redis(service: Service) -> None:
-    # Doing this in a helper process also has one ready for the first upload.
+async def _start_helper(service: Service) -> None:
+    """Start a helper process, which inspects Redis and is then ready for the first upload."""
     with suppress(DirectSEMError, *OUTAGES):
         for setting in await service.offloader.run(_risks):
             logger.warning("Redis can lose jobs and datasets. Give it the setting '%s'.", setting)
@@ -56,7 +56,7 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service: Service = app.state.service
     # The default is a few threads, which a few slow requests could keep from all the others.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-    chores = (service.watcher.listen(), keep_house(service.store), _inspect_redis(service))
+    chores = (service.watcher.listen(), keep_house(service.store), _start_helper(service))
     tasks = [asyncio.create_task(chore) for chore in chores]
     yield
     for task in tasks:
