@@ -45,6 +45,11 @@ def labelled(rows: int) -> pl.DataFrame:
     return ratings(rows).select(pl.all().replace_strict(dict(enumerate(LABELS, 1)), default=None))
 
 
+def letters(rows: int) -> pl.DataFrame:
+    """Ratings with a letter for a refusal, so every column is text of one character."""
+    return ratings(rows).select(pl.all().cast(pl.String).replace("5", "r"))
+
+
 def survey(rows: int) -> pl.DataFrame:
     """An identifier, twenty ratings and ten measurements."""
     ids = pl.select(id=pl.format("R_{}", pl.int_range(10**9, 10**9 + rows)))
@@ -64,6 +69,14 @@ def write_qualtrics(frame: pl.DataFrame, path: Path) -> None:
 def write_with_late_label(frame: pl.DataFrame, path: Path) -> None:
     """The first rows mislead about a column's type, so the file must be parsed again."""
     path.write_text(frame.write_csv() + "R_0,refused" + ",1" * (frame.width - 2) + "\n")
+
+
+def read_with_late_label(path: Path) -> pl.DataFrame:
+    """polars also stops at the label. It is then told the column's type, which is its quickest way on."""
+    try:
+        return pl.read_csv(path)
+    except pl.exceptions.ComputeError:
+        return pl.read_csv(path, schema_overrides={"q0": pl.String})
 
 
 def write_zip(frame: pl.DataFrame, path: Path) -> None:
@@ -86,6 +99,7 @@ CASES = {
     "CSV, continuous": Case(continuous, 355_000),
     "CSV, ratings": Case(ratings, 1_690_000),
     "CSV, labels": Case(labelled, 295_000),
+    "CSV, letters": Case(letters, 1_690_000),
     "CSV, decimal comma": Case(
         survey,
         680_000,
@@ -99,7 +113,7 @@ CASES = {
         survey,
         680_000,
         write_with_late_label,
-        lambda path: pl.read_csv(path, schema_overrides={"q0": pl.String}),
+        read_with_late_label,
     ),
     "TSV, UTF-16": Case(
         survey,

@@ -16,9 +16,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import psutil
-from benchmarks.common import example, lavaan_seconds, run_parts
+from benchmarks import files
+from benchmarks.common import duration, example, lavaan_seconds, run_parts, table
 from tests.service.harness import Server, command, until
 from tests.service.surveys import MODEL, answers
 
@@ -143,9 +143,10 @@ def transfer_seconds(path):
         return time.perf_counter() - began
 
 
-def upload_file(name, path):
+def upload_row(name, path):
+    case = files.CASES[name]
+    case.write(case.make(case.large_rows), path)
     size = path.stat().st_size
-    polars, transfer = median_time(3, pl.read_csv, path), transfer_seconds(path)
     with serving() as server, ThreadPoolExecutor(1) as pool:
         family = server.family()
 
@@ -163,25 +164,22 @@ def upload_file(name, path):
 
         before = resident(family)
         memory = watched(lambda: resident(family)) - before
-        ready = statistics.median(send() for _ in range(3))
+        rounds = [(send(), timed(case.bare, path), transfer_seconds(path)) for _ in range(7)]
+        ready, polars, transfer = np.median(rounds, axis=0)
         other = Connection(server)
         stall = watched(lambda: timed(other.call, "GET", "/v1/jobs"))
-    print(f"{size / 1e6:.0f} MB of {name}: {ready:.2f} s; polars {polars:.2f} s; transfer {transfer:.2f} s")
-    print(f"  {(ready - transfer) / polars:.1f} times polars, plus the transfer (target: at most 3)")
-    print(f"  memory of all parts rose by {memory / size:.1f} times the file (target: under 5)")
-    print(f"  slowest other request meanwhile: {1000 * stall:.0f} ms")
+    ratios = (f"{(ready - transfer) / polars:.1f}", f"{memory / size:.1f}")
+    return [name, *map(duration, (ready, polars, transfer)), *ratios, duration(stall)]
 
 
 def upload():
-    random = np.random.default_rng(0)
-    tables = {
-        "decimals": lambda: random.normal(size=(312_000, 50)).round(3),
-        "one-digit answers": lambda: random.integers(1, 6, size=(1_000_000, 50), dtype=np.int8),
-    }
+    header = ["File", "Ready", "polars", "Transfer", "Ratio", "Memory / size", "Slowest other request"]
     with tempfile.TemporaryDirectory() as folder:
-        for name, table in tables.items():
-            pl.from_numpy(table()).write_csv(Path(folder) / "answers.csv")
-            upload_file(name, Path(folder) / "answers.csv")
+        table(
+            "Upload of 100 MB. Targets: a ratio of at most 3 after the transfer, and memory under 5",
+            header,
+            (upload_row(name, Path(folder, "answers")) for name in files.CASES if name.startswith("CSV")),
+        )
 
 
 def load(clients=50, seconds=60):

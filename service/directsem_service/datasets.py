@@ -52,17 +52,16 @@ def view(id: str, record: Record) -> dict[str, Any]:
 
 
 def _staged(store: Store, owner: str, name: str | None, data: Imported) -> tuple[bytes, dict[str, Any]]:
-    """The description of `data`, and the arguments that store it. It takes the columns out of `data`."""
+    """The description of `data`, and the arguments that store it."""
     described = []
 
-    def draining() -> Iterator[tuple[str, Column]]:
-        # Each column is freed once it is stored, so that memory holds the data once and not twice.
-        for column_name in list(data.columns):
-            column = data.columns.pop(column_name)
+    def describing() -> Iterator[tuple[str, Column]]:
+        # One pass, since a column's floats may be made anew each time that it is asked for.
+        for column_name, column in data.columns.items():
             yield column_name, column
             described.append(describe(column_name, column))
 
-    table = tables.stage(store, owner, draining())
+    table = tables.stage(store, owner, describing())
     description = {"name": name, "rows": data.rows, "columns": described, "notes": data.notes}
     return to_json(description), table | store.allowance(owner)
 

@@ -14,8 +14,9 @@ from directsem.errors import DirectSEMError
 from directsem_worker.store import FORMAT, Store, key, new_id, require_format
 
 PIECE_ROWS = 2**18
-BATCH_BYTES = 2**21
-BATCHES_UNDER_WAY = 3
+BATCH_BYTES = 2**20
+BATCHES_UNDER_WAY = 2
+"""With more than a few megabytes at once, Redis maps new memory for each write and takes twice as long."""
 STAGING_SECONDS = 3600
 COMPACT_ROWS = 500
 MOST_DECIMALS = 6
@@ -72,7 +73,7 @@ def _pieces(columns: Iterable[tuple[str, Column]]) -> Iterator[tuple[str, Piece]
         for start in range(0, rows, PIECE_ROWS):
             yield f"{position}:{start}", values[start : start + PIECE_ROWS].data.cast("B")
         if column.levels is not None or column.label is not None or column.value_labels:
-            labels = Labels(
+            labels = Labels.model_construct(
                 levels=column.levels, label=column.label, value_labels=list(column.value_labels.items())
             )
             yield f"{position}:labels", labels.model_dump_json().encode()

@@ -39,12 +39,7 @@ def columns_from(data: Any, mark: DecimalMark | None = None) -> dict[str, Column
     Arrays of float64 are shared with the caller, so nothing may write to a column's values.
     """
     named = _named_cells(data)
-    names = [clean_name(name) for name, _ in named]
-    if len(set(names)) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise DirectSEMError(
-            "duplicate_column", f"More than one column is named {listing(repeated)}. Give each its own name."
-        )
+    names = clean_names(name for name, _ in named)
     columns = {name: _column(name, cells, mark) for name, (_, cells) in zip(names, named, strict=True)}
     if not columns:
         raise DirectSEMError("invalid_data", f"The data have no columns. {_SHAPES}")
@@ -59,6 +54,16 @@ def columns_from(data: Any, mark: DecimalMark | None = None) -> dict[str, Column
             "Give every column the same length, with null for a missing value.",
         )
     return columns
+
+
+def clean_names(given: Iterable[object]) -> list[str]:
+    """The names of all columns, which must differ."""
+    names = list(map(clean_name, given))
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise DirectSEMError(
+            "duplicate_column", f"More than one column is named {listing(repeated)}. Give each its own name."
+        )
+    return names
 
 
 def clean_name(name: object) -> str:
@@ -131,16 +136,12 @@ def take_rows(column: Column, rows: NDArray[np.bool_], mark: DecimalMark | None 
     """Some rows of a column. It turns numeric if the rows left out held its only labels."""
     if column.levels is None:
         return replace(column, values=column.values[rows])
-    codes, cells = coded_cells(column)
-    codes = codes[rows]
-    used = np.bincount(codes, minlength=len(cells)) > 0
-    cells = list(compress(cells, used.tolist()))
-    codes = (np.cumsum(used) - 1)[codes]
-    if read_numbers(cells, mark) is None:
-        levels = tuple(compress(column.levels, used.tolist()))
+    codes = np.fmin(column.values[rows], len(column.levels)).astype(np.intp)
+    used = np.bincount(codes, minlength=len(column.levels)) > 0
+    levels, codes = tuple(compress(column.levels, used.tobytes())), (np.cumsum(used) - 1)[codes]
+    if read_numbers(levels, mark) is None:
         return replace(column, values=np.where(codes < len(levels), codes, np.nan), levels=levels)
-    taken = column_from_codes(codes, cells, mark)
-    return replace(taken, label=column.label)
+    return replace(column_from_codes(codes, [*levels, math.nan], mark), label=column.label)
 
 
 def holds_exactly(values: NDArray[Any]) -> bool:

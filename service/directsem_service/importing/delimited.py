@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,12 +15,14 @@ from directsem_service.importing.decimals import Decimals
 from directsem_service.importing.grid import grid_table
 from directsem_service.importing.header import Header, find_header
 from directsem_service.importing.options import SEPARATORS, ImportLimits, ImportOptions
+from directsem_service.importing.packed import Packed
 from directsem_service.importing.records import Head, checked_copy, read_head
-from directsem_service.importing.series import BLANKS, categories, distinct_texts, identifiers, numbers
+from directsem_service.importing.series import BLANKS, categories, coded, identifiers
 from directsem_service.importing.table import Table, unreadable
 
 # Below this size every row's length is checked, since that costs only milliseconds.
 _SMALL_BYTES = 2**20
+_MOST_PARSES = 2
 _SMALL_INTEGER = re.compile(r"-?\d\d?")
 _INTEGER = re.compile(r"-?\d{1,15}")
 _DECIMAL = {mark: re.compile(rf"-?(\d{{1,15}}|\d*[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
@@ -52,10 +55,10 @@ def read_delimited(path: Path, options: ImportOptions, limits: ImportLimits, scr
     series = _parse(path, head, header, decimals.expected, verbatim, limits, scratch)
     limits.enforce_shape(len(series[0]), len(series))
 
-    def column(position: int, name: str) -> Column:
+    def column(position: int, name: str) -> Column | Packed:
         # Each series is released as soon as it is converted.
         if verbatim[position]:
-            return text_column(*distinct_texts(series.pop(position).cast(pl.String)), verbatim=True)
+            return coded(series.pop(position), partial(text_column, verbatim=True))
         return _column(name, series.pop(position), decimals)
 
     return grid_table(header, decimals, column)
@@ -147,10 +150,10 @@ def _has_short_rows(path: Path, head: Head, header: Header, series: dict[int, pl
 
 
 def _guess(cells: set[str], mark: DecimalMark | None) -> _Guess:
-    """Ratings are parsed into one byte each, which keeps the peak of memory near the size of the result."""
+    """Ratings are parsed into one byte each, which is half their size in the file."""
     blank = min((cells & MISSING_TEXT) - {""}, default="NA")
     cells = cells - MISSING_TEXT
-    if len(cells) <= 20 and not any(map(is_number, cells)):
+    if len(cells) <= 20 and not (cells and all(map(is_number, cells))):
         return _Guess(categories(), "")
     if all(map(_SMALL_INTEGER.fullmatch, cells)):
         return _Guess(pl.Int8(), blank)
@@ -165,14 +168,10 @@ def _read(
     path: Path, separator: str, skipped: int, guesses: list[_Guess], mark: DecimalMark | None, most: int
 ) -> dict[int, pl.Series]:
     """Parse with the types that the first rows suggest, or else with those that all rows bear out."""
-    # Given a path, polars holds its copy of the file for a while. Bytes cost a little time but are freed at
-    # once, which matters for a file of ratings, whose columns are already four times its size.
-    is_dense = sum(guess.dtype == pl.Int8 for guess in guesses) > 0.75 * len(guesses)
-    source = path.read_bytes() if is_dense else path
 
     def scan(columns: list[_Guess]) -> pl.LazyFrame:
         return pl.scan_csv(
-            source,
+            path,
             has_header=False,
             separator=separator,
             skip_lines=skipped,
@@ -182,29 +181,35 @@ def _read(
             glob=False,
         ).head(most)
 
-    try:
-        frame = scan(guesses).collect()
+    for _ in range(_MOST_PARSES):
+        try:
+            frame = scan(guesses).collect()
+        except pl.exceptions.ComputeError as error:
+            # Usually few columns have a stray label, and polars names the first that it met.
+            named = re.search(r"at column '(\d+)'", str(error))
+            if not named or int(named[1]) >= len(guesses) or not guesses[int(named[1])].dtype.is_numeric():
+                break
+            guesses = guesses.copy()
+            guesses[int(named[1])] = _widened(guesses[int(named[1])])
+            continue
         wide = [series for series in frame if series.dtype in (pl.Int64, pl.Float64)]
         if all((series < EXACT_INTEGERS).all() for series in wide):
             return dict(enumerate(frame))
-    except pl.exceptions.ComputeError:
-        pass
-    texts = scan([_TEXT] * len(guesses))
-    small = [str(position) for position, guess in enumerate(guesses) if guess.dtype == pl.Int8]
-    cells = pl.col(small).str.strip_chars()
-    as_small = cells.cast(pl.Int8, strict=False)
-    fit = texts.select((as_small.is_not_null() | cells.is_in(BLANKS).fill_null(True)).all())
-    fitting = [series.name for series in fit.collect(engine="streaming") if series.item()]
-    cast = pl.col(fitting).str.strip_chars().cast(pl.Int8, strict=False)
-    return dict(enumerate(texts.with_columns(cast).collect(engine="streaming")))
+        break
+    return dict(enumerate(scan(list(map(_widened, guesses))).collect()))
 
 
-def _column(name: str, series: pl.Series, decimals: Decimals) -> Column:
+def _widened(guess: _Guess) -> _Guess:
+    """What can hold any cell. Ratings stay few in kind, whatever strays among them."""
+    return _Guess(categories(), "") if guess.dtype in (pl.Int8, pl.Categorical) else _TEXT
+
+
+def _column(name: str, series: pl.Series, decimals: Decimals) -> Column | Packed:
     mark = decimals.expected
     if series.dtype.is_numeric():
         if mark == "," and series.dtype == pl.Float64:
             decimals.note_comma(name)
-        return Column(numbers(series))
+        return Packed(series)
     if mark and series.dtype == pl.String and any(map(is_number, series.head(200).drop_nulls())):
         # Many distinct numbers are too slow to read one by one, so polars reads those in the plainest form.
         cells = series.str.strip_chars()
@@ -213,10 +218,10 @@ def _column(name: str, series: pl.Series, decimals: Decimals) -> Column:
         )
         unread = cells.filter(parsed.is_null()).drop_nulls()
         is_plain = mark == "." or not cells.filter(parsed.is_not_null()).str.contains(".", literal=True).any()
-        if is_plain and unread.is_in(BLANKS).all() and holds_exactly(values := numbers(parsed)):
+        if is_plain and unread.is_in(BLANKS).all() and holds_exactly(values := parsed.to_numpy()):
             if mark == "," and cells.str.contains(",", literal=True).any():
                 decimals.note_comma(name)
             return Column(values)
     if series.dtype == pl.String and (column := identifiers(series)):
         return column
-    return decimals.column(name, *distinct_texts(series))
+    return coded(series, partial(decimals.column, name))

@@ -13,6 +13,7 @@ from directsem.data.columns import Column, clean_name
 from directsem.errors import listing
 from directsem_service.importing.decimals import Decimals
 from directsem_service.importing.header import Header, unique_names
+from directsem_service.importing.packed import Packed
 from directsem_service.importing.table import Table, counted
 
 _SUMMARY = re.compile(
@@ -23,7 +24,7 @@ _SUMMARY = re.compile(
 _FOOTER_ROWS = 12
 
 
-def grid_table(header: Header, decimals: Decimals, read: Callable[[int, str], Column]) -> Table:
+def grid_table(header: Header, decimals: Decimals, read: Callable[[int, str], Column | Packed]) -> Table:
     """The table whose column at each position is `read(position, name)`."""
     table = Table({}, list(header.notes), header.platform)
     headings, unnamed = {}, []
@@ -93,7 +94,8 @@ def _footer(table: Table, empty: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 def _is_remark(table: Table, row: int, set_apart: bool) -> bool:
     """A row that opens with a word such as Total, or with text where the first column has no place for it."""
-    first, *others = (column for column in table.columns.values() if not np.isnan(column.values[row]))
+    filled = (column for column in table.columns.values() if not np.isnan(column.values[row]))
+    first = next(filled)
     if first.levels is None or np.count_nonzero(first.values == first.values[row]) > 1:
         return False
     text = first.levels[int(first.values[row])]
@@ -104,13 +106,13 @@ def _is_remark(table: Table, row: int, set_apart: bool) -> bool:
     if _SUMMARY.fullmatch(text) and (among_numbers or set_apart or len(text) > 3):
         return True
     is_prose = len(text.split()) > 2 or not any(map(str.isalnum, text))
-    return (among_numbers and set_apart) if others else (among_numbers or is_prose)
+    return (among_numbers or is_prose) if next(filled, None) is None else (among_numbers and set_apart)
 
 
 def _is_total(table: Table, row: int) -> bool:
     """A row without a caption in which every number is the sum, or the mean, of its column."""
     signs = 0
-    for column in table.columns.values():
+    for column in table.unpacked.values():
         value = column.values[row]
         if np.isnan(value):
             continue

@@ -45,7 +45,7 @@ def json_table(data: Any, options: ImportOptions, limits: ImportLimits) -> Table
     elif isinstance(data, dict):
         lengths = (len(cells) for cells in data.values() if isinstance(cells, list))
         limits.enforce_shape(max(lengths, default=0), len(data))
-    return Table(_columns(data, options))
+    return Table({**_columns(data, options)})
 
 
 def _columns(data: Any, options: ImportOptions) -> dict[str, Column]:
@@ -124,4 +124,4 @@ def _qualtrics(responses: list[dict[str, Any]], options: ImportOptions, limits: 
         if columns[name].levels is None:
             floats = {float(code): label for code, label in sorted(value_labels.items())}
             columns[name] = replace(columns[name], value_labels=floats)
-    return Table(columns, ["Read a Qualtrics export; columns are named by import id."], "Qualtrics")
+    return Table({**columns}, ["Read a Qualtrics export; columns are named by import id."], "Qualtrics")

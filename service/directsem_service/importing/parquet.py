@@ -1,12 +1,15 @@
 """Parquet files."""
 
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
-from directsem.data.columns import Column, column_from_codes, columns_from
+from directsem.data.cells import EXACT_INTEGERS
+from directsem.data.columns import Column, clean_names, column_from_codes, columns_from
 from directsem_service.importing.options import ImportLimits, ImportOptions
-from directsem_service.importing.series import distinct_texts
+from directsem_service.importing.packed import Packed
+from directsem_service.importing.series import coded, identifiers
 from directsem_service.importing.table import Table, unreadable
 
 
@@ -18,10 +21,16 @@ def read_parquet(path: Path, options: ImportOptions, limits: ImportLimits) -> Ta
         frame = scan.collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise unreadable(f"The Parquet file is damaged ({str(error)[:200]}). Write it again.") from None
-    return Table(columns_from({series.name: _column(series, options) for series in frame}, options.decimal))
+    names = clean_names(frame.columns)
+    return Table({name: _column(series, options) for name, series in zip(names, frame, strict=True)})
 
 
-def _column(series: pl.Series, options: ImportOptions) -> Column | pl.Series | list[object]:
+def _column(series: pl.Series, options: ImportOptions) -> Column | Packed:
+    if series.dtype.is_float() or (series.dtype.is_integer() and (series.cast(float) < EXACT_INTEGERS).all()):
+        return Packed(series)
     if isinstance(series.dtype, pl.String | pl.Categorical | pl.Enum | pl.Date | pl.Datetime):
-        return column_from_codes(*distinct_texts(series.cast(pl.String)), options.decimal)
-    return series.to_list() if series.dtype.is_nested() else series
+        texts = series.cast(pl.String)
+        return identifiers(texts) or coded(texts, partial(column_from_codes, mark=options.decimal))
+    return columns_from({"cells": series.to_list() if series.dtype.is_nested() else series}, options.decimal)[
+        "cells"
+    ]

@@ -8,6 +8,7 @@ from directsem.data.columns import Column
 from directsem.data.filters import stored_values
 from directsem.errors import listing
 from directsem_service.importing.options import ImportOptions
+from directsem_service.importing.packed import Packed
 from directsem_service.importing.table import Table, counted
 
 # All names below are in lower case, with letters and digits only.
@@ -58,7 +59,7 @@ def clean_export(table: Table, options: ImportOptions) -> None:
         )
 
 
-def _identifies(key: str, column: Column, is_export: bool) -> bool:
+def _identifies(key: str, column: Column | Packed, is_export: bool) -> bool:
     if key in _IDENTIFYING or (column.levels and all(map(_ADDRESS.fullmatch, column.levels[:20]))):
         return True
     if key in _EMAIL and column.levels:
@@ -77,12 +78,12 @@ def _own_column(table: Table, name: str) -> str | None:
 def _drop_unreal_responses(table: Table) -> None:
     unreal = np.zeros(table.rows, dtype=bool)
     if name := _own_column(table, "Status"):
-        status = table.columns[name]
+        status = table.unpacked[name]
         worded = [code for code, level in enumerate(status.levels or ()) if _UNREAL_WORDS.search(level)]
         coded = [value for code in _UNREAL_CODES for value in stored_values(status, code)]
         unreal |= np.isin(status.values, [*worded, *coded])
     if name := _own_column(table, "DistributionChannel"):
-        channel = table.columns[name]
+        channel = table.unpacked[name]
         unreal |= np.isin(channel.values, stored_values(channel, "preview") + stored_values(channel, "test"))
     if unreal.any():
         table.drop_rows(unreal)

@@ -102,4 +102,4 @@ def _finished(table: Table, options: ImportOptions, limits: ImportLimits) -> Imp
     clean_export(table, options)
     if not table.columns:
         raise DirectSEMError("invalid_data", " ".join(["No column is left.", *table.notes]))
-    return Imported(table.columns, table.notes, table.rows)
+    return Imported(table.unpacked, table.notes, table.rows)

@@ -1,6 +1,6 @@
 """Columns from polars series, without a Python object for each cell."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
@@ -8,22 +8,22 @@ from numpy.typing import NDArray
 
 from directsem.data.cells import MISSING_TEXT, is_number
 from directsem.data.columns import Column
+from directsem_service.importing.packed import Packed, placed
 
 BLANKS = sorted(MISSING_TEXT)
-_PIECE = 2**17
 
 
-def distinct_texts(series: pl.Series) -> tuple[NDArray[np.integer[Any]], list[str]]:
-    """Each cell's position among the distinct texts, and those texts. A null is the empty text."""
-    if isinstance(series.dtype, pl.Categorical):
-        # Its codes follow the order in which threads met the texts, which varies from run to run.
-        distinct = series.unique(maintain_order=True)
-        stored = (distinct.to_physical() + 1).fill_null(0).to_numpy()
-        position = np.zeros(stored.max(initial=0) + 1, dtype=np.intp)
-        position[stored] = np.arange(len(stored))
-        codes = position.take((series.to_physical() + 1).fill_null(0).to_numpy())
-        return codes, distinct.cast(pl.String).fill_null("").to_list()
-    return distinct_texts(series.cast(categories()))
+def coded(series: pl.Series, read: Callable[[NDArray[np.intp], list[str]], Column]) -> Packed:
+    """A column of texts, of which `read` sees each distinct one once. A null is the empty text."""
+    if not isinstance(series.dtype, pl.Categorical):
+        series = series.cast(pl.String).cast(categories())
+    # Its codes follow the order in which threads met the texts, which varies from run to run.
+    distinct = series.unique(maintain_order=True)
+    blank = int(distinct.to_physical().fill_null(0).to_numpy().max(initial=0)) + 1
+    narrow = pl.UInt8 if blank < 2**8 else pl.UInt32
+    codes, own = (each.to_physical().cast(narrow).fill_null(blank) for each in (series, distinct))
+    cells = read(np.arange(len(own)), distinct.cast(pl.String).fill_null("").to_list())
+    return Packed(codes, placed(cells, own.to_numpy(), blank + 1))
 
 
 def identifiers(series: pl.Series) -> Column | None:
@@ -32,7 +32,9 @@ def identifiers(series: pl.Series) -> Column | None:
     if series.has_nulls() or head.n_unique() < 200 or any(map(is_number, head)):
         return None
     texts = series.str.strip_chars()
-    if texts.is_in(BLANKS).any() or texts.n_unique() < len(texts):
+    # Texts whose hashes all differ are all different, and numbers sort far faster.
+    hashes = np.sort(texts.hash().to_numpy())
+    if texts.is_in(BLANKS).any() or (hashes[1:] == hashes[:-1]).any():
         return None
     return Column(np.arange(len(texts), dtype=np.float64), tuple(texts.to_list()))
 
@@ -40,11 +42,3 @@ def identifiers(series: pl.Series) -> Column | None:
 def categories() -> pl.DataType:
     """A categorical type that shares its texts with no other data in the process."""
     return pl.Categorical(pl.Categories.random())
-
-
-def numbers(series: pl.Series) -> NDArray[np.float64]:
-    """A numeric series as floats in memory of numpy's own, so that polars can reuse the series' memory."""
-    values = np.empty(len(series))
-    for start in range(0, len(series), _PIECE):
-        values[start : start + _PIECE] = series.slice(start, _PIECE).to_numpy()
-    return values

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from directsem.data.columns import Column, take_rows
+from directsem.data.columns import Column, Columns, take_rows
 from directsem.errors import DirectSEMError
+from directsem_service.importing.packed import Packed, Unpacking
 
 
 @dataclass(frozen=True)
 class Imported:
-    columns: dict[str, Column]
+    columns: Columns
     notes: list[str]
     """What was skipped or assumed, a sentence each."""
     rows: int
@@ -21,19 +22,25 @@ class Imported:
 class Table:
     """What a reader found, before a platform's identifying columns and test responses are taken out."""
 
-    columns: dict[str, Column]
+    columns: dict[str, Column | Packed]
     notes: list[str] = field(default_factory=list)
     platform: str | None = None
 
     @property
     def rows(self) -> int:
-        return next((len(column.values) for column in self.columns.values()), 0)
+        return next((c.rows if isinstance(c, Packed) else len(c.values) for c in self.columns.values()), 0)
+
+    @property
+    def unpacked(self) -> Columns:
+        return Unpacking(self.columns)
 
     def drop_rows(self, unwanted: NDArray[np.bool_]) -> None:
         # One column at a time, so that the table is never held twice.
         kept = ~unwanted
         for name, column in self.columns.items():
-            self.columns[name] = take_rows(column, kept, ".")
+            self.columns[name] = (
+                column.take_rows(kept) if isinstance(column, Packed) else take_rows(column, kept, ".")
+            )
 
 
 def unreadable(detail: str) -> DirectSEMError:
