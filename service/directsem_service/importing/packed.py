@@ -18,7 +18,7 @@ class Packed:
     """Reads like a `Column`, but makes its floats anew each time."""
 
     series: "pl.Series"
-    """Numbers, or each row's position in `cells`."""
+    """Numbers, or each row's position in `cells`, whose last is for a null."""
     cells: Column | None = None
     kept: NDArray[np.bool_] | None = None
     """The rows of `series` that count, if not all do."""
@@ -37,8 +37,11 @@ class Packed:
         if self.cells is None:
             values = self.series.cast(float).fill_null(np.nan).to_numpy()
         else:
-            values = self.cells.values.take(self.series.to_numpy())
+            values = self.cells.values.take(self._codes(self.cells))
         return values if self.kept is None else values[self.kept]
+
+    def _codes(self, cells: Column) -> NDArray[np.integer]:
+        return self.series.fill_null(len(cells.values) - 1).to_numpy()
 
     def take_rows(self, rows: NDArray[np.bool_]) -> "Packed":
         kept = rows
@@ -48,7 +51,7 @@ class Packed:
         if self.cells is None:
             return replace(self, kept=kept)
         used = np.zeros(len(self.cells.values), dtype=bool)
-        used[self.series.to_numpy()[kept]] = True
+        used[self._codes(self.cells)[kept]] = True
         return replace(
             self, kept=kept, cells=placed(take_rows(self.cells, used, "."), np.flatnonzero(used), len(used))
         )

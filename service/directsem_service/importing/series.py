@@ -1,6 +1,7 @@
 """Columns from polars series, without a Python object for each cell."""
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -11,19 +12,21 @@ from directsem.data.columns import Column
 from directsem_service.importing.packed import Packed, placed
 
 BLANKS = sorted(MISSING_TEXT)
+_HEAD_ROWS = 5000
 
 
 def coded(series: pl.Series, read: Callable[[NDArray[np.intp], list[str]], Column]) -> Packed:
-    """A column of texts, of which `read` sees each distinct one once. A null is the empty text."""
+    """A column of texts, of which `read` sees each distinct one once."""
     if not isinstance(series.dtype, pl.Categorical):
         series = series.cast(pl.String).cast(categories())
-    # Its codes follow the order in which threads met the texts, which varies from run to run.
-    distinct = series.unique(maintain_order=True)
-    blank = int(distinct.to_physical().fill_null(0).to_numpy().max(initial=0)) + 1
-    narrow = pl.UInt8 if blank < 2**8 else pl.UInt32
-    codes, own = (each.to_physical().cast(narrow).fill_null(blank) for each in (series, distinct))
-    cells = read(np.arange(len(own)), distinct.cast(pl.String).fill_null("").to_list())
-    return Packed(codes, placed(cells, own.to_numpy(), blank + 1))
+    codes = series.to_physical()
+    count = cast(int, codes.max() or 0) + 1
+    # The codes follow the order in which threads met the texts, which varies from run to run.
+    distinct = series.head(_HEAD_ROWS).unique(maintain_order=True).drop_nulls()
+    if len(distinct) < count:
+        distinct = series.unique(maintain_order=True).drop_nulls()
+    cells = read(np.arange(len(distinct)), distinct.cast(pl.String).to_list())
+    return Packed(codes, placed(cells, distinct.to_physical().to_numpy(), count + 1))
 
 
 def identifiers(series: pl.Series) -> Column | None:
