@@ -15,6 +15,7 @@ import polars as pl
 
 ROOT = Path(__file__).resolve().parents[1]
 RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+IV = 'sem(model, data, estimator = "IV"%s)'
 
 
 def example(name):
@@ -37,6 +38,10 @@ def duration(value):
         return "-"
     unit, factor = ("µs", 1e6) if value < 1e-3 else ("ms", 1e3) if value < 1 else ("s", 1)
     return f"{value * factor:.3g} {unit}"
+
+
+def ratio(theirs, ours):
+    return f"{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}" if theirs else "-"
 
 
 def table(title, header, rows):
@@ -66,10 +71,19 @@ def lavaan_seconds(call, model, data, repeats=5, warm_up=None, timeout=600):
     if not RSCRIPT:
         return None
     timing = f'cat(median(replicate({repeats}, system.time({call})[["elapsed"]])))'
+    # A fit that lavaan gives up on is quick, and would flatter it.
+    first = f"fit <- {warm_up or call}\nstopifnot(!isS4(fit) || fit@optim$converged)"
     try:
-        return float(run_r(f"invisible({warm_up or call})\n{timing}", model, data, timeout).split()[-1])
+        return float(run_r(f"{first}\n{timing}", model, data, timeout).split()[-1])
     except subprocess.TimeoutExpired:
         return float(timeout)
+
+
+def lavaan_per_draw(call, model, data, draws):
+    """Its bootstrap less its plain fit, over the number of draws. `call` has a %s for more arguments."""
+    resampling = call % f', se = "bootstrap", bootstrap = list(R = {draws})'
+    whole = lavaan_seconds(resampling, model, data, 3, call % "")
+    return whole and (whole - lavaan_seconds(call % ', se = "none"', model, data)) / draws
 
 
 def factor_data(rows, factors, items, seed=0):

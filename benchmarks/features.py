@@ -1,5 +1,6 @@
 """Every estimator, error type, data option and kind of job, through the library, the command and HTTP.
 
+lavaan runs beside each that it can do, if the variable RSCRIPT, or PATH, gives an Rscript.
 Run from the project's root: python -m benchmarks.features [small] [large]
 """
 
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from benchmarks.common import duration, run_parts, seconds, table
+from benchmarks.common import IV, duration, lavaan_per_draw, lavaan_seconds, ratio, run_parts, seconds, table
 from tests.service.harness import Server, command
 
 import directsem
@@ -17,6 +18,10 @@ from directsem.studies.population import study_of
 
 ESTIMATORS = ("2sls", "ridge", "mom", "croon")
 BOOTSTRAP = {"bootstrap": {"draws": 1000}}
+SAM = "sam(model, data%s)"
+SMALL_SAMPLE = ", local.options = list(alpha.correction = 1)%s"
+ORDERED = ", ordered = TRUE%s"
+GROUPS = ', group = "sex", group.equal = "loadings"%s'
 DESIGN = {"weights": "w", "cluster": "psu", "strata": "stratum"}
 
 
@@ -47,35 +52,72 @@ def survey(rows, sizes):
 
 
 def cases(model, data):
-    curved, gaps, ordinal = model + "\nF2 ~ F0 + F0:F1", model.replace("v", "g"), model.replace("v", "o")
+    """Each one's title, model and options, and the same work in lavaan as a call with room for more."""
+    product = "\nF2 ~ F0 + F0:F1"
+    gaps, ordinal = model.replace("v", "g"), model.replace("v", "o")
     items = {"ordinal": [name for name in data if name.startswith("o")]}
-    for name in ESTIMATORS:
-        for title, text in (("linear", model), ("product", curved)):
-            yield f"`{name}`, {title}", text, {"estimator": name, "se": "standard"}
-            yield f"`{name}`, {title}, 1,000 draws", text, {"estimator": name, **BOOTSTRAP}
-    yield "`robust`", model, {"se": "robust"}
-    yield "`jackknife`", model, {"se": "jackknife"}
-    yield "`bca`, 1,000 draws", model, {"bootstrap": {"interval": "bca"}}
-    yield "Bollen-Stine, 1,000 draws", model, {"bollen_stine": {}}
-    for title, text, options in (
-        ("`overid1`", model, {"instruments": "overid1"}),
-        ("`iterated`", model, {"variances": "iterated"}),
-        ("`small_sample`", model, {"estimator": "croon", "small_sample": True}),
-        ("Two-stage", gaps, {"missing": "two_stage"}),
-        ("`available`, product", gaps + "\nF2 ~ F0 + F0:F1", {"missing": "available"}),
-        ("Ordinal", ordinal, items),
-        ("Survey design", model, DESIGN),
-        ("Two groups, equal loadings", model, {"group": "sex", "group_equal": ["loadings"]}),
-    ):
-        yield title, text, options
-        yield f"{title}, 1,000 draws", text, options | BOOTSTRAP
-    yield "Four estimators compared, 1,000 draws", model, {"kind": "compare", "estimators": ESTIMATORS}
+    fits = [
+        (f"`{name}`, {title}", text, {"estimator": name}, peers.get(name))
+        for name in ESTIMATORS
+        for title, text, peers in (
+            ("linear", model, {"2sls": IV, "croon": SAM}),
+            ("product", model + product, {"croon": SAM}),
+        )
+    ]
+    fits += [
+        ("`overid1`", model, {"instruments": "overid1"}, None),
+        ("`iterated`", model, {"variances": "iterated"}, IV),
+        ("`small_sample`", model, {"estimator": "croon", "small_sample": True}, SAM % SMALL_SAMPLE),
+        ("Two-stage", gaps, {"missing": "two_stage"}, IV % ', missing = "two.stage"%s'),
+        ("`available`, product", gaps + product, {"missing": "available"}, None),
+        ("Ordinal", ordinal.replace(" + age", ""), items, IV % ORDERED),
+        ("Ordinal, with a continuous predictor", ordinal, items, None),
+        ("Sampling weights", model, {"weights": "w"}, IV % ', sampling.weights = "w"%s'),
+        ("Survey design", model, DESIGN, None),
+        ("Two groups, equal loadings", model, {"group": "sex", "group_equal": ["loadings"]}, IV % GROUPS),
+    ]
+    for title, text, options, call in fits:
+        yield title, text, options | ({"se": "standard"} if "ridge" in title else {}), call
+        yield f"{title}, 1,000 draws", text, options | BOOTSTRAP, call
+    yield "`robust`", model, {"se": "robust"}, IV % ', se = "robust.sem"%s'
+    yield "`jackknife`", model, {"se": "jackknife"}, None
+    yield "`bca`, 1,000 draws", model, {"bootstrap": {"draws": 1000, "interval": "bca"}}, IV
+    yield "Bollen-Stine, 1,000 draws", model, {"bollen_stine": {}}, None
+    yield "Four estimators compared, 1,000 draws", model, {"kind": "compare", "estimators": ESTIMATORS}, None
+
+
+def lavaan_fit(call, model, data, options):
+    if call is None:
+        return None
+    whole = lavaan_seconds(call % "", model, data, 3)
+    if whole is None or "bootstrap" not in options:
+        return whole
+    # lavaan will not bootstrap a two-stage fit, nor leave out its errors, so a whole fit stands for a draw.
+    each = whole if "two.stage" in call else lavaan_per_draw(call, model, data, 10)
+    return options["bootstrap"]["draws"] * each
+
+
+def lavaan_study(request, items):
+    """Ten samples, scaled up to the study's number."""
+    spoil, call = "", IV % ""
+    if "missing_cells" in request:
+        spoil = "data[matrix(runif(prod(dim(data))), nrow(data)) < 0.05] <- NA"
+        call = IV % ', missing = "two.stage"'
+    if "likert" in request:
+        spoil = "data[] <- lapply(data, findInterval, c(-1.5, -0.5, 0.5, 1.5))"
+        call = IV % (ORDERED % "")
+    sample = f"data <- simulateData({json.dumps(request['population'])}, sample.nobs = {request['n'][0]})"
+    ten = lavaan_seconds(f"for (i in 1:10) {{{sample}\n{spoil}\n{call}}}", request["model"], items, 1)
+    return ten and ten * request["replications"] / 10
 
 
 def measure(rows, sizes):
     model, data = survey(rows, sizes)
-    population = study_of(directsem.fit(model, data))["population"]
-    study = {"kind": "simulate", "population": population, "n": [min(rows, 2000)], "replications": 200}
+    latent = model.replace(" + age", "")
+    population = study_of(directsem.fit(latent, data))["population"]
+    study = {"kind": "simulate", "population": population, "model": latent}
+    study |= {"n": [min(rows, 2000)], "replications": 200}
+    ordinal = {"likert": {"categories": 5}, "ordinal": [name for name in data if name.startswith("v")]}
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=1) as server:
         file, text, saved = (Path(folder, name) for name in ("data.csv", "model.txt", "study.json"))
         pl.DataFrame(data).fill_nan(None).write_csv(file)
@@ -91,14 +133,16 @@ def measure(rows, sizes):
                 ).json()
             assert job["status"] == "succeeded", job
 
-        def row(title, *ways):
-            return [title, *(duration(seconds(way, budget=0.3, least=1)) for way in ways)]
+        def row(title, theirs, *ways):
+            ours = [seconds(way, budget=0.3, least=1) for way in ways]
+            return [title, *map(duration, (*ours, theirs)), ratio(theirs, ours[0])]
 
-        def fit_row(title, model, options):
+        def fit_row(title, model, options, call):
             text.write_text(model)
             library = directsem.compare if "estimators" in options else directsem.fit
             return row(
                 title,
+                lavaan_fit(call, model, data, options),
                 lambda: library(model, data, **options),
                 lambda: command("fit", text, file, "--json", "--options", json.dumps(options)),
                 lambda: over_http({"model": model, "dataset_id": dataset, **options}),
@@ -109,10 +153,12 @@ def measure(rows, sizes):
             for title, extra in (
                 ("Study, 200 samples", {}),
                 ("Study with gaps, 200 samples", {"missing_cells": {"rate": 0.05}}),
+                ("Study with ordinal items, 200 samples", ordinal),
             ):
                 saved.write_text(json.dumps(request := study | extra))
                 yield row(
                     title,
+                    lavaan_study(request, data),
                     lambda r=request: directsem.simulate(**r),
                     lambda: command("run", saved, "--json"),
                     lambda r=request: over_http(r),
@@ -120,7 +166,7 @@ def measure(rows, sizes):
 
         table(
             f"N = {rows:,}, with {sum(sizes)} items on {len(sizes)} factors",
-            ["Work", "Library", "Command", "HTTP"],
+            ["Work", "Library", "Command", "HTTP", "lavaan", "lavaan / library"],
             lines(),
         )
 

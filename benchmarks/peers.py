@@ -13,7 +13,18 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from benchmarks.common import duration, example, factor_data, lavaan_seconds, run_parts, seconds, table
+from benchmarks.common import (
+    IV,
+    duration,
+    example,
+    factor_data,
+    lavaan_per_draw,
+    lavaan_seconds,
+    ratio,
+    run_parts,
+    seconds,
+    table,
+)
 
 import directsem
 from directsem.limits import DEFAULT_LIMITS
@@ -29,28 +40,15 @@ K =~ career1 + career2 + career3 + career4
 K ~ E + S + E:E + E:S + S:S"""
 BFI = "agree =~ A3 + A1 + A2 + A4 + A5\nextra =~ E4 + E1 + E2 + E3 + E5\nextra ~ agree"
 HEADER = ["Work", "DirectSEM", "lavaan", "Ratio", "Target"]
-IV = 'sem(model, data, estimator = "IV"%s)'
 
 
 def line(work, ours, theirs, target):
-    return [
-        work,
-        duration(ours),
-        duration(theirs),
-        f"{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}" if theirs else "-",
-        target,
-    ]
+    return [work, duration(ours), duration(theirs), ratio(theirs, ours), target]
 
 
 def per_draw(model, data, draws, **options):
     """The whole call, with the fit, the intervals and the diagnostics, over the number of draws."""
     return seconds(lambda: directsem.fit(model, data, bootstrap={"draws": draws}, **options)) / draws
-
-
-def lavaan_per_draw(model, data, draws, extra=""):
-    """Its bootstrap less its plain fit, over the number of draws."""
-    whole = lavaan_seconds(IV % f'{extra}, se = "bootstrap", bootstrap = {draws}', model, data, 3, IV % extra)
-    return whole and (whole - lavaan_seconds(IV % f'{extra}, se = "none"', model, data)) / draws
 
 
 def polynomial_sample():
@@ -64,9 +62,16 @@ def public_data(name):
     return {column.name: column.cast(float).to_numpy() for column in frame}
 
 
+def against_sam(title, model, data, draws, target):
+    theirs = lavaan_seconds('sam(model, data, se = "none")', model, data, 15)
+    for name in ("mom", "croon"):
+        ours = per_draw(model, data, draws, estimator=name)
+        yield line(f"{title}, `{name}`, against a bare `sam` fit", ours, theirs, target)
+
+
 def draws():
     def rows():
-        theirs = lavaan_per_draw(*DEMOCRACY, 200)
+        theirs = lavaan_per_draw(IV, *DEMOCRACY, 200)
         yield line(
             "Political Democracy, `2sls`, plain intervals",
             per_draw(*DEMOCRACY, 10000, intervals="plain"),
@@ -74,29 +79,17 @@ def draws():
             "1,000",
         )
         yield line("The same, default intervals", per_draw(*DEMOCRACY, 10000), theirs, "twice the time above")
-        model, data = polynomial_sample()
-        theirs = lavaan_seconds('sam(model, data, se = "none")', model, data, 15)
-        for name in ("mom", "croon"):
-            yield line(
-                f"Polynomial study, `{name}`, against a bare `sam` fit",
-                per_draw(model, data, 10000, estimator=name),
-                theirs,
-                "5,000",
-            )
+        yield from against_sam("Polynomial study", *polynomial_sample(), 10000, "5,000")
         if data := public_data("jordan.csv"):
-            theirs = lavaan_seconds('sam(model, data, se = "none")', PISA, data)
-            for name in ("mom", "croon"):
-                yield line(
-                    f"PISA, `{name}`, against a bare `sam` fit",
-                    per_draw(PISA, data, 2000, estimator=name),
-                    theirs,
-                    "400",
-                )
+            yield from against_sam("PISA", PISA, data, 2000, "400")
         if data := public_data("bfi.csv"):
             items = [f"{scale}{i}" for scale in "AE" for i in range(1, 6)]
             ours = per_draw(BFI, data, 2000, ordinal=items)
             yield line(
-                "10 `bfi` items, ordinal", ours, lavaan_per_draw(BFI, data, 30, ", ordered = TRUE"), "100"
+                "10 `bfi` items, ordinal",
+                ours,
+                lavaan_per_draw(IV % ", ordered = TRUE%s", BFI, data, 30),
+                "100",
             )
             ours = per_draw(BFI, data, 2000, missing="two_stage")
             # lavaan will not bootstrap here, nor leave out its errors, so a whole fit stands for its draw.

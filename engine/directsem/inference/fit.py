@@ -94,7 +94,7 @@ class Fit:
         sample, cells = self.sample, self.estimator.draw_cells * self.sample.replications
         cached = 2 * CACHE_CELLS // (cells * self.estimator.fits)
         wanted = min(max(cached, 256 if sample.n > 5000 else 128), 2**22 // cells, 1024)
-        wanted = int(max(1, min(wanted, (2**23 if sample.design.declared else 2**26) // sample.n)))
+        wanted = int(max(1, min(wanted, (2**23 if sample.design.declared else 2**25) // sample.n)))
         # Strides near a power of two map to the same cache lines, which makes transposing three times slower.
         return wanted | 1 if wanted < 32 else wanted // 8 * 8 + 4
 

@@ -34,7 +34,7 @@ class Intake:
     table: Table
     sample: Sample
     rows: Rows
-    positions: Array
+    positions: Array | slice
     """Where each row of the sample stands among those received."""
 
 
@@ -90,7 +90,9 @@ def _select_rows(
         dropped[reason] += int(np.count_nonzero(kept & ~usable))
         kept[~usable] = False
 
-    present = ~np.array([np.isnan(data[name].values) for name in names])
+    present = np.empty((len(names), len(kept)), dtype=bool)
+    for own, name in zip(present, names, strict=True):
+        np.equal(data[name].values, data[name].values, out=own)
     counts = np.zeros(len(names), dtype=int) if present.all() else np.count_nonzero(~present & kept, axis=1)
     gaps = {name: count for name, count in zip(names, counts.tolist(), strict=True) if count}
     for name in (name for name, count in gaps.items() if count == kept.sum()):
@@ -156,15 +158,17 @@ def from_columns(
         "max_model_parameters", len(table.parameters) * len(counts), "The parameter count over all groups"
     )
     limits.enforce("max_job_bytes", 32 * len(names) * rows.used, "The job's estimated memory")
-    in_order = rows.used == rows.received and len(counts) == 1
-    values = np.array([arrays[name] if in_order else arrays[name][positions] for name in names])
     weights, shares = normalized_weights(request, data, positions, counts)
-    incomplete = method != "listwise" and bool(np.isnan(values).any())
     design = make_design(request, data, positions, counts, group_names)
+    used = slice(None) if rows.used == rows.received and len(counts) == 1 else positions
+    values = np.empty((len(names), rows.used))
+    for own, name in zip(values, names, strict=True):
+        own[:] = arrays[name][used]
+    incomplete = method != "listwise" and any(np.isnan(own).any() for own in values)
     sample = make_sample(
         names, values, design, method, incomplete, request.ordinal, counts, group_names, weights, shares
     )
-    return Intake(table, sample, rows, positions)
+    return Intake(table, sample, rows, used)
 
 
 def make_sample(
@@ -185,10 +189,12 @@ def make_sample(
         require_variation(names, values[:, start:end], group, incomplete)
         if incomplete:
             require_overlap(names, values[:, start:end], group)
-    population = np.repeat(np.array(shares) / counts, counts) * (1.0 if weights is None else weights)
-    center = (
-        or_zero(values) @ population / (~np.isnan(values) @ population) if incomplete else values @ population
-    )
+    population = np.repeat(np.array(shares) / counts, counts)
+    population *= 1.0 if weights is None else weights
+    if incomplete:
+        center = np.array([or_zero(own) @ population / (~np.isnan(own) @ population) for own in values])
+    else:
+        center = values @ population
     center[[name in ordinal for name in names]] = 0.0
     values -= center[:, None]
     categories = {

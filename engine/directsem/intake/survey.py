@@ -5,7 +5,7 @@ import numpy as np
 from directsem.data.columns import Column, Columns
 from directsem.errors import DirectSEMError, listing
 from directsem.limits import Limits
-from directsem.moments.design import Design
+from directsem.moments.design import Design, one_stratum
 from directsem.request import DataAnalysis, ReplicateWeights
 from directsem.settings import invalid
 from directsem.stacks import Array
@@ -90,7 +90,8 @@ def make_design(
     counts: tuple[int, ...],
     group_names: tuple[str | None, ...],
 ) -> Design:
-    rows, groups = len(positions), np.repeat(np.arange(len(counts)), counts)
+    rows = len(positions)
+    groups = one_stratum(rows) if len(counts) == 1 else np.repeat(np.arange(len(counts)), counts)
     if replicates := request.replicate_weights:
         if request.weights is None or request.cluster or request.strata:
             raise invalid(

@@ -129,7 +129,7 @@ class Complete(NormalTheory):
         With many rows or columns that is most of a fit's time. Unless columns are nearly collinear, single
         precision then halves it, and moves the test statistics that use it by less than a part in 10,000.
         """
-        total, weights = np.zeros((self.size, self.size, len(vectors))), self.weighted(np.ones(self.n))
+        total, weights = np.zeros((self.size, self.size, len(vectors))), self.weights
         expected, pulled = vectors @ self._plain_covariance[0], np.zeros(vectors.shape)
         single = (
             self.n * self.size * vectors.size > _SINGLE_PRECISION_WORK
@@ -137,18 +137,17 @@ class Complete(NormalTheory):
         )
         kind, inverse_sd = np.float32 if single else np.float64, self.base.inverse_sd
         spread = np.maximum(np.vecdot(expected, vectors), 1e-100)
-        for rows in stretches(self.n, 16 * CACHE_CELLS // self.size):
+        for rows in stretches(self.n, max(2 * CACHE_CELLS // self.size, 2048)):
             centered = self._centered(rows)
-            residuals = (
-                vectors @ centered[0] if self.weights is None else vectors @ centered[0] * weights[rows]
-            )
-            pulled += (residuals if self.weights is None else residuals * weights[rows]) @ centered[0].T
+            residuals = vectors @ centered[0] if weights is None else vectors @ centered[0] * weights[rows]
+            pulled += (residuals if weights is None else residuals * weights[rows]) @ centered[0].T
             residuals *= residuals
             standardized = np.multiply(centered, inverse_sd, out=np.empty(centered.shape, kind))
             squares = np.divide(residuals, spread[:, None], out=np.empty(residuals.shape, kind))
             total += CrossProducts(standardized, None).sums(squares)[:-1, :-1]
         total *= self.base.sd * self.base.sd[:, None] * spread
-        cross = expected[:, :, None] * (pulled - expected * (weights @ weights) / 2)[:, None]
+        squared_weight = self.n if weights is None else weights @ weights
+        cross = expected[:, :, None] * (pulled - expected * squared_weight / 2)[:, None]
         covariance: Array = (stacks.batch_first(total) - cross - cross.mT) / (self.n * (self.n - 1))
         return covariance
 

@@ -11,25 +11,36 @@ from directsem.stacks import Array
 _BOOTSTRAP, _JACKKNIFE, _FOLDS = range(3)
 _CACHED_UNITS = 2**16
 
+Slots = tuple[Array, Array, Array]
+"""The units in order of stratum, and for each pick of a draw, its stratum's start and size."""
 
-def _counts(draws: int, slots: tuple[Array, Array, Array], seed: int, block: int) -> Array:
-    (order, starts, sizes), random = slots, np.random.default_rng([seed, _BOOTSTRAP, block])
-    units = len(order)
-    if sizes[0] == units > 2 * _CACHED_UNITS:
+
+def _counts(draws: int, units: int, picks: int, slots: Slots | None, seed: int, block: int) -> Array:
+    """How often each unit is among the `picks` of each draw. `slots` are needed if there are strata."""
+    random = np.random.default_rng([seed, _BOOTSTRAP, block])
+    if slots is None and units > 2 * _CACHED_UNITS:
         # Sharing the picks out among stretches first gives the same distribution, and counts stay in cache.
-        widths = np.diff([*range(0, units, _CACHED_UNITS), units])
-        shares = random.multinomial(len(sizes), widths / units)
-        parts = (
-            np.bincount(random.integers(w, size=n), minlength=w) for w, n in zip(widths, shares, strict=True)
-        )
-        return np.concatenate([part.astype(np.uint8) for part in parts])[None]
-    if sizes[0] == units:
-        picks = random.integers(units, size=(draws, len(sizes)))
+        counts = np.zeros(units, dtype=np.uint8)
+        parts = np.split(counts, range(_CACHED_UNITS, units, _CACHED_UNITS))
+        shares = random.multinomial(picks, [len(part) / units for part in parts])
+        for part, share in zip(parts, shares, strict=True):
+            np.add.at(part, random.integers(len(part), size=share), np.uint8(1))
+        return counts[None]
+    if slots is None:
+        chosen = random.integers(units, size=(draws, picks))
     else:
-        picks = order[starts + (random.random((draws, len(sizes))) * sizes).astype(np.intp)]
+        order, starts, sizes = slots
+        chosen = order[starts + (random.random((draws, picks)) * sizes).astype(np.intp)]
     if draws > 1:
-        picks += np.arange(draws)[:, None] * units
-    return np.bincount(picks.ravel(), minlength=draws * units).reshape(draws, units)
+        chosen += np.arange(draws)[:, None] * units
+    counts = np.zeros(draws * units, dtype=np.uint8)
+    np.add.at(counts, chosen.ravel(), np.uint8(1))
+    return counts.reshape(draws, units)
+
+
+def one_stratum(units: int) -> Array:
+    """`Design.strata` for a simple sample, in no memory."""
+    return np.broadcast_to(0, units)
 
 
 @dataclass(frozen=True)
@@ -61,9 +72,9 @@ class Design:
         """Draws made from one seed. Draw i thus depends on the seed and the design alone."""
         return int(min(256, 2 ** max(0, 18 - len(self.strata).bit_length())))
 
-    @cached_property
-    def _slots(self) -> tuple[Array, Array, Array]:
-        """The units in order of stratum, and for each pick of a draw, its stratum's start and size."""
+    def _slots(self) -> Slots | None:
+        if len(self.sizes) == 1:
+            return None
         strata = np.repeat(np.arange(len(self.sizes)), self.sizes - self.declared)
         return (
             np.argsort(self.strata, kind="stable"),
@@ -74,7 +85,9 @@ class Design:
     @cached_property
     def _recent_counts(self) -> Callable[[int, int], Array]:
         """Neighbouring batches usually share a block."""
-        return lru_cache(maxsize=1)(partial(_counts, self.block, self._slots))
+        units = len(self.strata)
+        picks = units - self.declared * len(self.sizes)
+        return lru_cache(maxsize=1)(partial(_counts, self.block, units, picks, self._slots()))
 
     def bootstrap(self, seed: int, draws: slice) -> Array:
         """Counts of each row; under a design Rao and Wu's, with one unit fewer a stratum, scaled up."""
@@ -106,7 +119,7 @@ class Design:
     def jackknife(self, sets: Array, strata: Array, draws: slice) -> Array:
         kept = sets != np.arange(draws.start, draws.stop)[:, None]
         if not self.declared:
-            return np.asarray(kept, dtype=np.uint8)
+            return np.asarray(kept).view(np.uint8)
         within = self.strata == strata[draws, None]
         gain = within.sum(axis=1, keepdims=True) / (within & kept).sum(axis=1, keepdims=True)
         return self._to_rows(kept * np.where(within, gain, 1.0))
