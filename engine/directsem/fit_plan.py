@@ -1,6 +1,6 @@
 """The plan of a fit or a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -258,14 +258,16 @@ class FitPlan(Plan):
     def draw_names(self) -> list[str]:
         return list(self._exported) if "bootstrap" in self._counts else super().draw_names()
 
-    def draw_rows(self, index: int, chunk: Chunk) -> Chunk:
-        if self._chunks[index][0] != "bootstrap":
-            return np.zeros((0, len(self._exported)))
-        positions = np.array(list(self._exported.values()))
-        rows: Chunk = chunk[positions]
+    def draw_rows(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        positions, left = np.array(list(self._exported.values())), self._counts["bootstrap"]
         flags = np.isin(positions + 1, self._starts)
-        rows[flags] = np.where(rows[flags] > 0, np.nan, rows[flags] == IMPROPER)
-        return rows.T
+        # The bootstrap's chunks come before those of any other series.
+        for chunk in chunks:
+            rows = chunk[positions]
+            rows[flags] = np.where(rows[flags] > 0, np.nan, rows[flags] == IMPROPER)
+            yield rows.T
+            if (left := left - chunk.shape[1]) <= 0:
+                return
 
     @quietly
     def scores(self) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """A checked job, cut into seeded chunks that may run in any order on any machine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +39,11 @@ class Plan(ABC):
         """Column names for `draw_rows`."""
         raise DirectSEMError("no_draws", 'This job has no draws. Submit it with "se": "bootstrap".')
 
-    def draw_rows(self, index: int, chunk: Chunk) -> Chunk:
-        """The draws in chunk `index`, a row each, for export. NaN marks a failed draw."""
+    def draw_rows(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        """Blocks of draws, a row each, for export. NaN marks a failed draw.
+
+        `chunks` are the job's, in order. An earlier release may have cut them differently from this plan.
+        """
         raise NotImplementedError
 
     def scores(self) -> dict[str, NDArray[np.float64]]:

@@ -69,10 +69,7 @@ def _numbered(counter: str, names: Sequence[str], blocks: Iterable[NDArray[np.fl
 
 def draws_csv(job: FinishedJob) -> Iterator[bytes]:
     plan = job.plan()
-    names, chunks = plan.draw_names(), job.chunks()
-    if list(plan.chunk_sizes) != job.work.chunk_sizes:
-        raise DirectSEMError("no_draws", "This release cuts the job's draws differently. Submit it again.")
-    return _numbered("draw", names, (plan.draw_rows(index, chunks[index]) for index in range(len(chunks))))
+    return _numbered("draw", plan.draw_names(), plan.draw_rows(job.chunks()))
 
 
 def scores_csv(job: FinishedJob) -> Iterator[bytes]:

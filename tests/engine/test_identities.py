@@ -110,7 +110,7 @@ def test_a_batch_of_draws_equals_single_fits_to_repeated_rows(seed, estimator, m
         {"ridge": {"penalty": 2}} if estimator == "ridge" else {}
     )
     job = plan(FitRequest(model=model, bootstrap={"draws": 200}, **options), columns_from(data))
-    draws = job.draw_rows(0, job.run_chunk(0))
+    draws = next(job.draw_rows([job.run_chunk(0)]))
     for index in (0, 77, 127):
         counts = job.intake.sample.design.bootstrap(seed, slice(index, index + 1))[0]
         single = estimates(model, subset(data, np.repeat(np.arange(70), counts)), **options)

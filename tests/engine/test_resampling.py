@@ -22,7 +22,7 @@ from directsem.request import FitRequest
 
 def job_and_draws(model, data, **options):
     job = plan(FitRequest(model=model, **options), columns_from(data))
-    rows = np.vstack([job.draw_rows(i, job.run_chunk(i)) for i in range(len(job.chunk_sizes))])
+    rows = np.vstack(list(job.draw_rows(map(job.run_chunk, range(len(job.chunk_sizes))))))
     return run(job), dict(zip(job.draw_names(), rows.T, strict=True))
 
 

@@ -16,6 +16,9 @@ FAR = 9.0
 MAX_CORRELATION = 0.999
 _TINY = 1e-15
 _PANEL_NODES = 7
+_CHEBYSHEV = np.polynomial.chebyshev.chebpts1(_PANEL_NODES)
+_FROM_POWERS = np.linalg.inv(np.vander(_CHEBYSHEV))
+"""Turns a point's powers into its interpolation weights on the nodes."""
 
 
 def density(x: Array) -> Array:
@@ -142,31 +145,31 @@ def polyserial_scores(rho: Array, z: Array, lower: Array, upper: Array) -> tuple
     return slope, bend - slope**2
 
 
-def support(codes: Array, x: Array) -> tuple[sparse.csr_array, Array, Array]:
+def support(codes: Array, x: Array) -> tuple[sparse.csc_array, Array, Array]:
     """A few points (code, x) and weights on rows, so that a sum over rows of a smooth function is one over
     points.
 
     The points are the distinct rows, or if those are many, Chebyshev nodes in panels of 0.4 standard
     deviations.
     """
-    rows = np.flatnonzero(~np.isnan(x))
-    width, nodes = 0.4 * x[rows].std(), np.polynomial.chebyshev.chebpts1(_PANEL_NODES)
-    points, point_of = np.unique(x[rows] + 1j * codes[rows], return_inverse=True)
-    panels, panel_of = np.unique(np.floor(x[rows] / width) + 1j * codes[rows], return_inverse=True)
-    weights, index = np.ones((len(rows), 1)), point_of[:, None]
-    if len(points) > len(panels) * _PANEL_NODES:
-        at_rows, at_nodes = (
-            np.vander(v, _PANEL_NODES) for v in (2 * (x[rows] / width - panels.real[panel_of]) - 1, nodes)
-        )
-        weights, index = (
-            at_rows @ np.linalg.inv(at_nodes),
-            panel_of[:, None] * _PANEL_NODES + np.arange(_PANEL_NODES),
-        )
-        points = ((panels.real[:, None] + (nodes + 1) / 2) * width + 1j * panels.imag[:, None]).ravel()
-    matrix = sparse.csr_array(
-        (weights.ravel(), (index.ravel(), np.repeat(rows, index.shape[1]))), (len(points), len(x))
-    )
-    return matrix, points.imag.astype(int), points.real
+    present = ~np.isnan(x)
+    x, codes, side = x[present], codes[present], int(codes.max()) + 1
+    width = 0.4 * x.std()
+    panels, panel_of = np.unique(np.floor(x / width).astype(int) * side + codes, return_inverse=True)
+    values, most = np.unique(x), len(panels) * _PANEL_NODES
+    if len(values) <= most:
+        points, point_of = np.unique(np.searchsorted(values, x) * side + codes, return_inverse=True)
+    if len(values) <= most and len(points) <= most:
+        weights, index = np.ones((len(x), 1)), point_of[:, None]
+        at, codes = values[points // side], points % side
+    else:
+        within = 2 * (x / width - (panels // side)[panel_of]) - 1
+        weights = np.vander(within, _PANEL_NODES) @ _FROM_POWERS
+        index = panel_of[:, None] * _PANEL_NODES + np.arange(_PANEL_NODES)
+        at = (((panels // side)[:, None] + (_CHEBYSHEV + 1) / 2) * width).ravel()
+        codes = np.repeat(panels % side, _PANEL_NODES)
+    starts = np.append(0, np.cumsum(present) * index.shape[1])
+    return sparse.csc_array((weights.ravel(), index.ravel(), starts), (len(at), len(present))), codes, at
 
 
 def polyserial(weights: Array, z: Array, lower: Array, upper: Array, start: Array) -> Array:

@@ -6,10 +6,9 @@ import numpy as np
 
 from directsem import stacks
 from directsem.failures import no_failures
-from directsem.moments.source import CACHE_CELLS, Features, Moments, Source, stretches
+from directsem.moments.source import CACHE_CELLS, KEPT_CELLS, Features, Moments, Source, stretches
 from directsem.stacks import Array, or_zero, upper_triangle
 
-_KEPT_CELLS = 2**22
 _SINGLE_PRECISION_WORK = 10**7
 
 
@@ -57,7 +56,7 @@ class CrossProducts:
                     block = block * np.sqrt(multipliers[:, None, rows], dtype=float)
                 total += block @ block.mT
             return np.ascontiguousarray(stacks.batch_last(total.reshape(-1, self.size, self.size)))
-        if self.cells * count <= _KEPT_CELLS:
+        if self.cells * count <= KEPT_CELLS:
             packed = self._kept @ multipliers.astype(self.values.dtype, copy=False).T
         else:
             buffer = self._buffer(max(8 * CACHE_CELLS // self.cells, 256))
@@ -153,8 +152,7 @@ class Complete(NormalTheory):
 
     def entries(self, rows: slice) -> Array:
         unit = np.eye(self.size + 1)
-        entries: Array = self.projector(unit[:, self.triangle[0]], unit[:, self.triangle[1]])(rows)[0]
-        return entries
+        return self.projector(unit[:, self.triangle[0]], unit[:, self.triangle[1]])(rows)
 
 
 class Given(NormalTheory):

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from directsem import stacks
-from directsem.failures import Failure, marked, no_failures
+from directsem.failures import Failure
 from directsem.moments.complete import CrossProducts
-from directsem.moments.source import Features, Moments, Source, stretches
-from directsem.stacks import Array, or_zero, upper_triangle
+from directsem.moments.em_influence import Likelihood
+from directsem.moments.source import Features, Moments, Source, indicator
+from directsem.stacks import Array, or_zero
 
 MAX_VARIABLES = 100
 """The information matrix of the moments, which the standard errors need, has p^4 / 4 entries."""
@@ -28,15 +30,12 @@ class _Gaps:
     cells: Array
     """(k, rows): the numbers of the cells that each lacks."""
     patterns: Array
-    """(k, patterns): the distinct sets of missing columns."""
+    """(k, patterns): the sets of missing columns that are distinct within a replication."""
+    owners: Array
+    """Each pattern's replication."""
     pattern_of: Array
-    scatter: sparse.csr_array
-    """Adds each row's k x k block into a flat p x p matrix."""
-
-
-def _indicator(positions: Array, size: int) -> sparse.csr_array:
-    count = len(positions)
-    return sparse.csr_array((np.ones(count), (positions, np.arange(count))), (size, count))
+    scatter: sparse.csc_array
+    """Adds each row's k x k block into a flat (p, p, replications) array."""
 
 
 class ExpectationMaximization(Source):
@@ -44,8 +43,10 @@ class ExpectationMaximization(Source):
 
     def __init__(self, values: Array, weights: Array | None, unbiased: bool) -> None:
         super().__init__(values, weights, unbiased)
-        self._absent = np.isnan(values[0])
-        self._cell_count = int(np.count_nonzero(self._absent))
+        self._absent = np.isnan(values)
+        self._ends = np.cumsum(self.replications * np.count_nonzero(self._absent, axis=2).max(axis=0))
+        """Missing cells are numbered column by column, with equal room for each replication."""
+        self._cell_count = int(self._ends[-1]) // self.replications
 
     @property
     def draw_cells(self) -> int:
@@ -58,80 +59,93 @@ class ExpectationMaximization(Source):
 
     @cached_property
     def _known(self) -> CrossProducts:
-        return CrossProducts(or_zero(self.values), None)
+        return CrossProducts(or_zero(self.values), self.weights)
 
     @cached_property
-    def _by_column(self) -> list[tuple[int, slice, Array]]:
-        """Missing cells are numbered column by column.
+    def _layout(self) -> tuple[list[tuple[int, slice, Array]], list[_Gaps]]:
+        """For each column with gaps, its cells and their rows with a 1 added; and the rows by size of gap."""
+        p, by_column, by_size = self.size, [], []
+        spans = [slice(*ends) for ends in pairwise([0, *self._ends.tolist()])]
+        room = np.diff(self._ends, prepend=0) // self.replications
+        owner, column, row = np.nonzero(self._absent)
+        runs = owner * p + column
+        cells = (self._ends - room * self.replications)[column] + owner * room[column]
+        cells += np.arange(len(runs)) - np.searchsorted(runs, runs)
+        padded = np.zeros((self._ends[-1], p + 1))
+        padded[cells, :p], padded[cells, p] = self._known.values[owner, :, row], 1.0
+        for j in np.flatnonzero(room).tolist():
+            by_column.append((j, spans[j], padded[spans[j]].reshape(self.replications, -1, p + 1)))
 
-        For each column: its cells, and their rows with a 1 added.
-        """
-        ends, found = np.cumsum(self._absent.sum(axis=1)).tolist(), []
-        for column in np.flatnonzero(self._absent.any(axis=1)).tolist():
-            rows = self._known.values[0][:, self._absent[column]].T
-            found.append(
-                (
-                    column,
-                    slice(ends[column] - len(rows), ends[column]),
-                    np.hstack([rows, np.ones((len(rows), 1))]),
-                )
+        sizes, order = self._absent.sum(axis=1)[owner, row], np.argsort(owner * self.n + row, kind="stable")
+        for k in np.unique(sizes):
+            own = np.ascontiguousarray(order[sizes[order] == k].reshape(-1, k).T)
+            keys = np.vstack([owner[own[0]], column[own]]).T.astype(">u4", order="C")
+            _, first, pattern_of = np.unique(keys.view(f"V{4 * (k + 1)}").ravel(), True, True)
+            missing, owners = column[own], owner[own[0]]
+            targets = (missing[:, None] * p + missing) * self.replications + owners
+            scatter = indicator(targets.ravel(), p * p * self.replications)
+            by_size.append(
+                _Gaps(row[own[0]], cells[own], missing[:, first], owners[first], pattern_of, scatter)
             )
-        return found
-
-    @cached_property
-    def _gaps(self) -> list[_Gaps]:
-        counts, numbered, gaps = self._absent.sum(axis=0), np.flatnonzero(self._absent), []
-        for count in np.unique(counts[counts > 0]):
-            rows = np.flatnonzero(counts == count)
-            missing = np.nonzero(self._absent[:, rows].T)[1].reshape(len(rows), count).T
-            patterns, pattern_of = np.unique(missing, axis=1, return_inverse=True)
-            cells = np.searchsorted(numbered, missing * self.n + rows)
-            scatter = _indicator((missing[:, None] * self.size + missing).ravel(), self.size**2)
-            gaps.append(_Gaps(rows, cells, patterns, pattern_of.ravel(), scatter))
-        return gaps
+        return by_column, by_size
 
     def _expect(self, mean: Array, precision: Array, weights: list[Array]) -> Array:
         """What the missing cells are expected to add to the sums of squares, with their sums in a last row.
 
         With K the precision matrix, the missing part M of a row has covariance K_MM^-1 given the rest, and
-        its expected value is the one that zeroes part M of K (x - mean). `weights` are (rows, draws) for each
-        gap.
+        its expected value is the one that zeroes part M of K (x - mean). The batch is (replications, draws),
+        and `weights` are (rows, draws) for each size of gap.
         """
-        p, draws = mean.shape
-        pulls = np.concatenate([-precision, np.einsum("ijb,jb->ib", precision, mean)[:, None]], axis=1)
-        cells, added = np.empty((self._cell_count, draws)), np.zeros((p + 1, p, draws))
-        for column, span, rows in self._by_column:
-            np.matmul(rows, pulls[column], out=cells[span])
-        among = np.zeros((p * p, draws))
-        for gaps, weight in zip(self._gaps, weights, strict=True):
-            conditional = stacks.invert(precision[gaps.patterns[:, None], gaps.patterns])[0].take(
-                gaps.pattern_of, axis=2
-            )
+        (p, *batch), (by_column, by_size) = mean.shape, self._layout
+        pulls = np.concatenate([-precision, np.einsum("ijrb,jrb->irb", precision, mean)[:, None]], axis=1)
+        cells, added = np.empty((self._ends[-1], batch[1])), np.zeros((p + 1, p, *batch))
+        for column, span, rows in by_column:
+            np.matmul(rows, pulls[column].swapaxes(0, 1), out=cells[span].reshape(batch[0], -1, batch[1]))
+        among = np.zeros((p * p * batch[0], batch[1]))
+        for gaps, weight in zip(by_size, weights, strict=True):
+            blocks = precision[gaps.patterns[:, None], gaps.patterns, gaps.owners]
+            conditional = stacks.invert(blocks)[0].take(gaps.pattern_of, axis=2)
             expected = np.einsum("ijrb,jrb->irb", conditional, cells.take(gaps.cells, axis=0))
             cells[gaps.cells] = expected * weight
             conditional += expected * expected[:, None]
             conditional *= weight
-            among += gaps.scatter @ conditional.reshape(-1, draws)
-        for column, span, rows in self._by_column:
-            added[:, column] = rows.T @ cells[span]
-        added[:p] += stacks.transposed(added[:p]) + among.reshape(p, p, draws)
+            among += gaps.scatter @ conditional.reshape(-1, batch[1])
+        for column, span, rows in by_column:
+            added[:, column] = (rows.mT @ cells[span].reshape(batch[0], -1, batch[1])).swapaxes(0, 1)
+        added[:p] += stacks.transposed(added[:p]) + among.reshape(p, p, *batch)
         return added
 
-    def _iterate(self, multipliers: Array, start_mean: Array, start_covariance: Array) -> Moments:
-        weights = self.weighted(multipliers)
-        known, by_gap = (
-            self._known.sums(weights),
-            [np.ascontiguousarray(weights[:, gaps.rows].T) for gaps in self._gaps],
-        )
+    def _iterate(
+        self, multipliers: Array, mean: Array, covariance: Array, failures: Array, steps: int
+    ) -> None:
+        """Moves the arguments on, in place, wherever `failures` says that EM has not converged."""
+        known = self._known.sums(multipliers).reshape(self.size + 1, self.size + 1, *failures.shape)
         n, known = known[-1, -1], known[:, :-1]
-        mean, covariance = np.repeat(start_mean, len(n), -1), np.repeat(start_covariance, len(n), -1)
-        failures, active = no_failures(len(n)), np.arange(len(n))
-        for _ in range(_MAX_ITERATIONS):
+        by_gap = [
+            np.ascontiguousarray(multipliers[:, gaps.rows].T)
+            * (1.0 if self.weights is None else self.weights[gaps.rows, None])
+            for gaps in self._layout[1]
+        ]
+        active = np.arange(len(multipliers))
+        for step in range(steps):
+            going = failures[:, active] == Failure.EM_NOT_CONVERGED
+            if 2 * len(slow := np.flatnonzero(going.any(axis=1))) <= self.replications:
+                # A few slow replications must not keep the others' rows in the work.
+                if len(slow):
+                    state = [array[..., slow, :] for array in (mean, covariance, failures)]
+                    rest = ExpectationMaximization(self.values[slow], self.weights, self.unbiased)
+                    rest._iterate(multipliers, state[0], state[1], state[2], steps - step)
+                    mean[:, slow], covariance[:, :, slow], failures[slow] = state
+                return
+            if not (needed := going.any(axis=0)).all():
+                active, going = active[needed], going[:, needed]
+                by_gap = [weight.compress(needed, axis=1) for weight in by_gap]
+
             old_mean, old = mean.take(active, -1), covariance.take(active, -1)
             precision, log_determinant = stacks.invert(old)
             inflation = (stacks.diagonal(precision) * stacks.diagonal(old)).max(axis=0)
             singular = np.isnan(log_determinant) | ~(inflation < _SINGULAR)
-            averages = (known.take(active, -1) + self._expect(old_mean, precision, by_gap)) / n[active]
+            averages = (known.take(active, -1) + self._expect(old_mean, precision, by_gap)) / n[:, active]
             new_mean = averages[-1]
             new = (averages[:-1] + stacks.transposed(averages[:-1])) / 2 - new_mean * new_mean[:, None]
             sd = np.sqrt(stacks.diagonal(old))
@@ -139,95 +153,44 @@ class ExpectationMaximization(Source):
                 np.abs((new - old) / sd / sd[:, None]).max(axis=(0, 1)),
                 np.abs((new_mean - old_mean) / sd).max(axis=0),
             )
-            mean[:, active], covariance[:, :, active] = new_mean, new
-            failures[active[singular]] = Failure.EM_SINGULAR
-            # On the way to a singular matrix the steps shrink with its smallest eigenvalue.
-            going = ~singular & ~(change * np.maximum(inflation / 100, 1) < _TOLERANCE)
             if not going.all():
-                active, by_gap = active[going], [weight.compress(going, axis=1) for weight in by_gap]
-            if not len(active):
-                break
-        failures = marked(failures, np.isin(np.arange(len(n)), active), Failure.EM_NOT_CONVERGED)
-        return Moments(mean, covariance * self.inflation(n), n, failures)
+                new_mean, new = np.where(going, new_mean, old_mean), np.where(going, new, old)
+            mean[..., active], covariance[..., active] = new_mean, new
+            # On the way to a singular matrix the steps shrink with its smallest eigenvalue.
+            settled = change * np.maximum(inflation / 100, 1) < _TOLERANCE
+            ended = np.where(singular, Failure.EM_SINGULAR, Failure.NONE)
+            failures[:, active] = np.where(going & (singular | settled), ended, failures[:, active])
+
+    def _from(self, multipliers: Array, start_mean: Array, start_covariance: Array) -> Moments:
+        draws = len(multipliers)
+        mean, covariance = (np.repeat(a[..., None], draws, -1) for a in (start_mean, start_covariance))
+        failures = np.full((self.replications, draws), Failure.EM_NOT_CONVERGED, dtype=np.uint8)
+        self._iterate(multipliers, mean, covariance, failures, _MAX_ITERATIONS)
+        n = np.tile(self.total(multipliers), self.replications)
+        covariance = covariance.reshape(self.size, self.size, -1) * self.inflation(n)
+        return Moments(mean.reshape(self.size, -1), covariance, n, failures.ravel())
 
     @cached_property
     def base(self) -> Moments:
-        start = np.diag(np.nanvar(self.values[0], axis=1))[..., None]
-        return self._iterate(np.ones((1, self.n)), np.nanmean(self.values[0], axis=1)[:, None], start)
+        start = np.eye(self.size)[..., None] * np.nanvar(self.values, axis=2).T
+        return self._from(np.ones((1, self.n), dtype=np.uint8), np.nanmean(self.values, axis=2).T, start)
 
     def moments(self, multipliers: Array) -> Moments:
-        return self._iterate(multipliers, self.base.mean, self.base.covariance)
+        return self._from(multipliers, self.base.mean, self.base.covariance)
 
     @cached_property
-    def _precision(self) -> Array:
-        return stacks.invert(self.base.covariance / self.inflation(self.base.n))[0][..., 0]
-
-    def _patterns(self, rows: slice) -> tuple[Array, Array, Array]:
-        """Each pattern's inverse covariance K, zero-padded; each row's pattern; and (K (x - mean), 1)."""
-        absent, full = self._absent[:, rows].T, self._precision
-        keys = np.ascontiguousarray(np.packbits(absent, axis=1))
-        _, first, pattern_of = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
-        gap = absent[first]
-        block = stacks.batch_last(np.where(gap[:, :, None] & gap[:, None], full, np.eye(self.size)))
-        lost = stacks.batch_first(stacks.quadratic(block, stacks.batch_last(full * gap[:, :, None])))
-        inverses = (full - lost) * ~(gap[:, :, None] | gap[:, None])
-        centered = or_zero(self.values[0, :, rows] - self.base.mean).T
-        pulled = np.einsum("rij,rj->ri", inverses[pattern_of], centered)
-        return inverses, pattern_of, np.hstack([pulled, np.ones((len(pulled), 1))])
-
-    def _scores(self, rows: slice) -> Array:
-        first, second = self.triangle
-        inverses, pattern_of, pulled = self._patterns(rows)
-        expected = np.pad(inverses, ((0, 0), (0, 1), (0, 1)))[:, first, second]
-        scores = pulled[:, first] * pulled[:, second] - expected[pattern_of]
-        halved: Array = (scores * np.where(first == second, 0.5, 1.0)).T
-        return halved
-
-    @cached_property
-    def _information(self) -> tuple[tuple[Array, Array], Array]:
-        """The observed information of one row, as an LU factor on a unit diagonal, and that scale.
-
-        Along D = [d covariance, d mean] its quadratic form is the sum over patterns of tr(D' K D M), where M
-        is the weighted sum of (z, 1)(z, 1)' with z = K (x - mean), less half the pattern's weight times K.
-        """
-        p, (first, second) = self.size, self.triangle
-        upper = upper_triangle(p + 1)
-        index = np.empty((p + 1, p + 1), dtype=int)
-        index[upper] = index[upper[::-1]] = np.arange(len(upper[0]))
-        weights, products = self.weighted(np.ones(self.n)), np.zeros((len(upper[0]), len(upper[0])))
-        for rows in stretches(self.n, 2**22 // p**2):
-            inverses, pattern_of, pulled = self._patterns(rows)
-            packed = np.pad(inverses, ((0, 0), (0, 1), (0, 1)))[:, upper[0], upper[1]]
-            members = _indicator(pattern_of, len(packed))
-            outer = members @ (pulled[:, upper[0]] * pulled[:, upper[1]] * weights[rows, None])
-            products += packed.T @ (outer - packed * outer[:, -1:] / 2)
-        information = np.zeros((len(first), len(first)))
-        for i, j in ((first, second), (second, first)):
-            for k, m in ((first, second), (second, first)):
-                information += products[index[i[:, None], k], index[j[:, None], m]]
-        half = np.where(first == second, 0.5, 1.0)
-        information *= half * half[:, None] / self.n
-        scale = 1 / np.sqrt(np.abs(np.diag(information)))
-        # Variables that are never seen together leave their covariance without information.
-        scale[~np.isfinite(scale)] = np.nan
-        return linalg.lu_factor(information * scale * scale[:, None], check_finite=False), scale[:, None]
-
-    def _solved(self, columns: Array) -> Array:
-        factor, scale = self._information
-        solved: Array = linalg.lu_solve(factor, columns * scale, check_finite=False) * scale
-        return solved
-
-    def _through_information(self, coefficients: Array) -> Array:
-        return self._solved(coefficients.reshape(-1, coefficients.shape[-1]).T).T.reshape(coefficients.shape)
+    def _likelihood(self) -> Likelihood:
+        base = self.base
+        return Likelihood(self.values, self.weights, base.mean, base.covariance / self.inflation(base.n))
 
     def entries(self, rows: slice) -> Array:
-        return self._solved(self._scores(rows))
+        return self._likelihood.solved(self._likelihood.scores(rows))
 
     def projector(self, left: Array, right: Array) -> Features:
-        coefficients = self._through_information(self.coefficients(left, right))
-        return lambda rows: coefficients @ self._scores(rows)
+        coefficients = self._likelihood.solved(self.coefficients(left, right).mT).mT
+        return lambda rows: coefficients @ self._likelihood.scores(rows)
 
     def normal_covariance(self, left: Array, right: Array) -> Array:
         coefficients = self.coefficients(left, right)
-        covariance: Array = self._through_information(coefficients) @ coefficients.mT / self.n
+        covariance: Array = coefficients @ self._likelihood.solved(coefficients.mT) / self.n
         return covariance

@@ -36,14 +36,15 @@ class Pairwise(Source):
 
     @cached_property
     def _shares(self) -> Array:
-        present = self._cross.sums(np.ones((1, self.n)))[self.size :, self.size :, 0]
-        shares: Array = present[self.triangle][:, None] / self.n
+        present = self._cross.sums(np.ones((1, self.n), dtype=np.uint8))[self.size :, self.size :]
+        shares: Array = present[self.triangle].T[..., None] / self.n
         return shares
 
     def entries(self, rows: slice) -> Array:
-        first, second = self.triangle
-        centered = np.vstack([self.values[0, :, rows] - self.base.mean, np.ones(rows.stop - rows.start)])
-        expected = np.pad((self.base.covariance / self.inflation(self.base.n))[..., 0], (0, 1))
-        deviations = centered[first] * centered[second] - expected[first, second, None]
+        (first, second), base = self.triangle, self.base
+        centered = np.ones((self.replications, self.size + 1, rows.stop - rows.start))
+        centered[:, :-1] = self.values[..., rows] - base.mean.T[..., None]
+        expected = np.pad(base.covariance / self.inflation(base.n), ((0, 1), (0, 1), (0, 0)))
+        deviations = centered[:, first] * centered[:, second] - expected[first, second].T[..., None]
         entries: Array = or_zero(deviations) / self._shares
         return entries

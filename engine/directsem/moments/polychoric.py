@@ -1,7 +1,6 @@
 """Moments of the normal responses behind ordinal items, beside those of any continuous columns."""
 
 from collections.abc import Mapping
-from copy import copy
 from functools import cached_property
 from itertools import product
 
@@ -13,8 +12,9 @@ from directsem.failures import Failure, marked
 from directsem.moments import bivariate
 from directsem.moments.complete import Complete
 from directsem.moments.pairwise import Pairwise
-from directsem.moments.source import CACHE_CELLS, Moments, Source, stretches
-from directsem.stacks import Array, or_zero
+from directsem.moments.polychoric_influence import Influence
+from directsem.moments.source import CACHE_CELLS, KEPT_CELLS, Features, Moments, Source, remembered, stretches
+from directsem.stacks import Array
 
 MAX_CATEGORIES = 12
 
@@ -31,6 +31,8 @@ class Polychoric(Source):
 
     Groups need one scale: with anchors, each response is scaled so that its cut points have the mean and
     spread of the anchors, which are the cut points of all groups together.
+
+    Each replication brings its own items and pairs, so most of the work does not know of replications.
     """
 
     def __init__(
@@ -47,23 +49,29 @@ class Polychoric(Source):
         self.sizes = [len(levels) for levels in categories.values()]
         self.width = max(self.sizes)
         self.anchors = anchors
-        self.codes = np.array(
-            [np.searchsorted(levels, values[0, column]) for column, levels in categories.items()]
-        )
-        self.codes[np.isnan(values[0, self.items])] = self.width
-        self.first, self.second = np.triu_indices(len(self.items), 1)
+        codes = np.empty((self.replications, len(self.items), self.n), dtype=np.uint8)
+        for item, (column, levels) in enumerate(categories.items()):
+            answers = values[:, column]
+            codes[:, item] = np.where(np.isnan(answers), self.width, sum(answers > v for v in levels[:-1]))
+        self.codes = codes.reshape(-1, self.n)
+        self.owner = np.repeat(np.arange(self.replications), len(self.items))
+        self.column = np.tile(self.items, self.replications)
+        """Each item's replication, and its column there."""
+        starts = len(self.items) * np.arange(self.replications)[:, None]
+        self.first, self.second = ((starts + side).ravel() for side in np.triu_indices(len(self.items), 1))
+        self.pairs = (self.column[self.first], self.column[self.second], self.owner[self.first])
+        """Where each pair stands in the moments."""
         kind = Pairwise if np.isnan(values[:, self.others]).any() else Complete
         self.continuous = kind(values[:, self.others], weights, unbiased)
-        self._start = np.zeros((self.size, self.size, 1))
-        self._outer_product = False
+        self._start = np.zeros((self.size, self.size, self.replications))
 
     @property
     def draw_cells(self) -> int:
-        return self.size**2 + len(self.first) * self.width**2 // 2
+        return self.size**2 + len(self.first) // self.replications * self.width**2 // 2 + self.n // 4
 
     @property
     def draw_seconds(self) -> float:
-        pairs = len(self.first) * (self.n * 5e-10 + self.width**2 * 1e-7)
+        pairs = len(self.first) // self.replications * (self.n * 5e-10 + self.width**2 * 1e-7)
         return (
             super().draw_seconds
             + pairs
@@ -75,13 +83,17 @@ class Polychoric(Source):
 
         A last category is missing.
         """
-        side, codes = self.width + 1, self.codes[:, rows]
-        pairs, items = len(self.first), len(self.items)
-        cells = (codes[self.first] * side + codes[self.second]) * pairs + np.arange(pairs)[:, None]
-        cells = np.vstack([cells, side * side * pairs + codes * items + np.arange(items)[:, None]])
-        starts = np.arange(0, cells.size + 1, len(cells))
-        shape = (side * side * pairs + side * items, cells.shape[1])
-        return sparse.csc_array((np.ones(cells.size), cells.T.ravel(), starts), shape)
+        side, codes = self.width + 1, np.ascontiguousarray(self.codes[:, rows].T)
+        pairs, items = len(self.first), len(self.codes)
+        # A cell's number within its table fits in the byte that a code has.
+        cells = np.hstack([codes.take(self.first, 1) * side + codes.take(self.second, 1), codes]).astype(
+            np.int32
+        )
+        cells *= np.repeat([pairs, items], [pairs, items]).astype(np.int32)
+        cells += np.append(np.arange(pairs), side * side * pairs + np.arange(items)).astype(np.int32)
+        starts = np.arange(0, cells.size + 1, pairs + items, dtype=np.int32)
+        shape = (side * side * pairs + side * items, len(cells))
+        return sparse.csc_array((np.ones(cells.size), cells.ravel(), starts), shape)
 
     @cached_property
     def _whole_tally(self) -> sparse.csr_array:
@@ -89,14 +101,15 @@ class Polychoric(Source):
 
     def _counts(self, weights: Array) -> tuple[Array, Array]:
         """Tables (categories, categories, pairs, draws) and margins (categories, items, draws)."""
-        step, side, draws = 2**22 // (len(self.first) + len(self.items)), self.width + 1, weights.shape[1]
-        if self.n <= step:
+        cells, side, draws = len(self.first) + len(self.codes), self.width + 1, weights.shape[1]
+        if draws > 1 and self.n * cells <= KEPT_CELLS:
             counts = self._whole_tally @ weights
         else:
+            step = max(4 * CACHE_CELLS // cells, 4 * side * side)
             counts = sum(self._tally(rows) @ weights[rows] for rows in stretches(self.n, step))
         tables, margins = np.split(np.asarray(counts), [side * side * len(self.first)])
         tables = tables.reshape(side, side, len(self.first), draws)[:-1, :-1]
-        return tables, margins.reshape(side, len(self.items), draws)[:-1]
+        return tables, margins.reshape(side, len(self.codes), draws)[:-1]
 
     def _without_empty_corner(self, tables: Array) -> Array:
         """One empty cell in a 2 x 2 table gives a correlation of 1. Half a case moves in; margins stay."""
@@ -113,29 +126,33 @@ class Polychoric(Source):
         moved: Array = tables + pattern * direction * amount
         return moved
 
-    def _bounds(self, cuts: Array, item: int, codes: Array) -> tuple[Array, Array]:
-        """The cut points below and above each row's answer, (rows, draws).
+    @staticmethod
+    def bounds(cuts: Array, codes: Array) -> tuple[Array, Array]:
+        """From an item's cut points, those below and above each row's answer, (rows, draws).
 
         A missing answer gets the whole line.
         """
         far = np.full((1, cuts.shape[-1]), 3 * bivariate.FAR)
-        inner = np.where(np.abs(cuts[:, item]) < bivariate.FAR, cuts[:, item], 3 * cuts[:, item])
+        inner = np.where(np.abs(cuts) < bivariate.FAR, cuts, 3 * cuts)
         return np.vstack([-far, inner, -far])[codes], np.vstack([inner, far, far])[codes]
 
-    def _standardized(self, moments: Moments, other: int, x: Array) -> Array:
-        sd = moments.sd[other] / np.sqrt(self.inflation(moments.n))
-        z: Array = (x[:, None] - moments.mean[other]) / sd
+    def standardized(self, moments: Moments, item: int, other: int, x: Array) -> Array:
+        both = (moments.mean[other], moments.sd[other] / np.sqrt(self.inflation(moments.n)))
+        mean, sd = (each.reshape(self.replications, -1)[self.owner[item]] for each in both)
+        z: Array = (x[:, None] - mean) / sd
         return z
 
     @cached_property
-    def _supports(self) -> dict[tuple[int, int], tuple[sparse.csr_array, Array, Array]]:
-        pairs = product(range(len(self.items)), range(len(self.others)))
+    def supports(self) -> dict[tuple[int, int], tuple[sparse.csc_array, Array, Array]]:
+        pairs = product(range(len(self.codes)), range(len(self.others)))
         return {
-            (item, other): bivariate.support(self.codes[item], self.continuous.values[0, other])
+            (item, other): bivariate.support(
+                self.codes[item], self.continuous.values[self.owner[item], other]
+            )
             for item, other in pairs
         }
 
-    def _scales(self, cuts: Array) -> tuple[Array, Array]:
+    def scales(self, cuts: Array) -> tuple[Array, Array]:
         """Each response's mean and standard deviation, (items, draws)."""
         mean, sd = np.zeros(cuts.shape[1:]), np.ones(cuts.shape[1:])
         reach = -special.ndtri(0.5 / self.n)
@@ -146,29 +163,33 @@ class Polychoric(Source):
         return mean, sd
 
     def moments(self, multipliers: Array) -> Moments:
-        weights = np.ascontiguousarray(self.weighted(multipliers).T)
-        draws = weights.shape[1]
+        weights = np.ascontiguousarray(multipliers.T, dtype=float)
+        weights *= 1.0 if self.weights is None else self.weights[:, None]
+        p, batch = self.size, (self.replications, len(multipliers))
         tables, margins = self._counts(weights)
-        cuts, start = cut_points(margins), np.broadcast_to(self._start, (self.size, self.size, draws))
-        correlation = np.zeros_like(start) + np.eye(self.size)[..., None]
-        a, b = self.items[self.first], self.items[self.second]
-        correlation[a, b] = correlation[b, a] = bivariate.polychoric(
-            self._without_empty_corner(tables), cuts[:, self.first], cuts[:, self.second], start[a, b]
+        cuts, start = cut_points(margins), np.broadcast_to(self._start[..., None], (p, p, *batch))
+        upper = np.zeros(start.shape)
+        upper[self.pairs] = bivariate.polychoric(
+            self._without_empty_corner(tables), cuts[:, self.first], cuts[:, self.second], start[self.pairs]
         )
-        mean, sd = np.empty((self.size, draws)), np.empty((self.size, draws))
-        mean[self.items], sd[self.items] = self._scales(cuts)
         rest = self.continuous.moments(multipliers)
-        mean[self.others], sd[self.others] = rest.mean, rest.sd
+        for (item, other), (gather, codes, x) in self.supports.items():
+            at = (self.column[item], self.others[other], self.owner[item])
+            z, bounds = self.standardized(rest, item, other, x), self.bounds(cuts[:, item], codes)
+            upper[at] = bivariate.polyserial(gather @ weights, z, *bounds, start[at])
+        correlation = (upper + stacks.transposed(upper)).reshape(p, p, -1) + np.eye(p)[..., None]
         correlation[self.others[:, None], self.others] = rest.correlation
-        for (item, other), (gather, codes, x) in self._supports.items():
-            i, j = self.items[item], self.others[other]
-            z, bounds = self._standardized(rest, other, x), self._bounds(cuts, item, codes)
-            correlation[i, j] = correlation[j, i] = bivariate.polyserial(
-                gather @ weights, z, *bounds, start[i, j]
-            )
-        constant = ((margins > 0).sum(axis=0) < 2).any(axis=0) | ~np.isfinite(sd).all(axis=0)
+
+        mean, sd = scales = np.empty((2, p, len(rest.n)))
+        scales.reshape(2, p, *batch)[:, self.column, self.owner] = self.scales(cuts)
+        mean[self.others], sd[self.others] = rest.mean, rest.sd
+
+        def anywhere(flags: Array) -> Array:
+            return np.asarray(flags.reshape(batch[0], -1, batch[1]).any(axis=1).ravel())
+
+        constant = anywhere((margins > 0).sum(axis=0) < 2) | ~np.isfinite(sd).all(axis=0)
         failures = marked(rest.failures, constant, Failure.CONSTANT_VARIABLE)
-        failures = marked(failures, (tables.sum(axis=(0, 1)) == 0).any(axis=0), Failure.NO_OVERLAP)
+        failures = marked(failures, anywhere(tables.sum(axis=(0, 1)) == 0), Failure.NO_OVERLAP)
         return Moments(mean, correlation * sd * sd[:, None], rest.n, failures)
 
     @cached_property
@@ -178,111 +199,27 @@ class Polychoric(Source):
         return moments
 
     @cached_property
-    def _base_counts(self) -> tuple[Array, Array]:
+    def base_counts(self) -> tuple[Array, Array]:
         return self._counts(self.weighted(np.ones(self.n))[:, None])
 
     @cached_property
     def cuts(self) -> Array:
-        return cut_points(self._base_counts[1])
+        return cut_points(self.base_counts[1])
 
     @cached_property
-    def _cut_influence(self) -> Array:
-        """[cut, item, answer]: how a row with that answer moves that cut point."""
-        cuts, share = self.cuts, self._base_counts[1].sum(axis=0) / self.n
-        below = np.arange(self.width) <= np.arange(self.width - 1)[:, None, None]
-        influence = (
-            (below - special.ndtr(cuts)) / bivariate.density(cuts) / share * (np.abs(cuts) < bivariate.FAR)
-        )
-        return np.pad(influence, ((0, 0), (0, 0), (0, 1)))
+    def _influence(self) -> Influence:
+        return Influence(self)
 
     @cached_property
-    def _pair_influence(self) -> Array:
-        """[first answer, second answer, pair]: the score, less what reaches it through the cut points."""
-        first, second = self.cuts[:, self.first, 0], self.cuts[:, self.second, 0]
-        rho = self.base.correlation[self.items[self.first], self.items[self.second], 0]
-        grid = bivariate.Grid(first, second)
-        probabilities, slope = grid.probabilities(rho), grid.slopes(rho)[0]
-        score = np.where(probabilities > 1e-13, slope / probabilities, 0.0)
-        share = self._base_counts[0].sum(axis=(0, 1))[:, 0] / self.n
-        influence = np.pad(score / share, ((0, 1), (0, 1), (0, 0)))
-        if self._outer_product:
-            score = score * self._base_counts[0][..., 0] / (share * self.n * probabilities)
-        for own, other, items, view, scores in (
-            (first, second, self.first, influence, score),
-            (second, first, self.second, stacks.transposed(influence), stacks.transposed(score)),
-        ):
-            through = (bivariate.cut_slopes(own, other, rho) * -np.diff(scores, axis=0)).sum(axis=1)
-            view -= np.einsum("cp,cpa->ap", through, self._cut_influence[:, items])[:, None]
-        scaled: Array = influence / (score * slope).sum(axis=(0, 1))
-        return scaled
+    def _entries(self) -> Features:
+        return remembered(self._influence.entries(False), self.n, self.replications * len(self.triangle[0]))
 
-    def _serial_scores(
-        self, item: int, other: int, codes: Array, x: Array, nudge: Array
-    ) -> tuple[Array, Array]:
-        """Scores after adding each column of `nudge` to the cut points, and to z's mean and log sd."""
-        rho = self.base.correlation[self.items[item], self.others[other]]
-        z = (self._standardized(self.continuous.base, other, x) - nudge[-2]) / (1 + nudge[-1])
-        slope, bend = bivariate.polyserial_scores(
-            rho, z, *self._bounds(self.cuts + nudge[:-2, None], item, codes)
-        )
-        return or_zero(slope), or_zero(bend)
-
-    @cached_property
-    def _serial_slopes(self) -> dict[tuple[int, int], tuple[Array, float]]:
-        """For each polyserial, how its mean score moves with each nuisance parameter, and its information."""
-        step, weights, found = 1e-6, self.weighted(np.ones(self.n)) / self.n, {}
-        nudge = np.hstack([np.zeros((self.width + 1, 1)), step * np.eye(self.width + 1)])
-        for (item, other), (gather, codes, x) in self._supports.items():
-            slope, bend = (
-                (gather @ weights) @ part for part in self._serial_scores(item, other, codes, x, nudge)
-            )
-            found[item, other] = (slope[1:] - slope[0]) / step, -float(bend[0])
-        return found
-
-    @cached_property
-    def _scale_slopes(self) -> tuple[Array, Array]:
-        step = 1e-6
-        nudged = self._scales(self.cuts + step * np.eye(self.width - 1)[:, None])
-        (mean, sd), (new_mean, new_sd) = self._scales(self.cuts), nudged
-        return (new_mean - mean) / step, (new_sd / sd - 1) / step
+    def entries(self, rows: slice) -> Array:
+        return self._entries(rows)
 
     def normal_covariance(self, left: Array, right: Array) -> Array:
         """Muthen's (1984), with products of scores for the information, which needs normal responses."""
-        textbook = copy(self)
-        textbook._outer_product = True
-        vars(textbook).pop("_pair_influence", None)
-        features = textbook.projector(left, right)
-        blocks = map(features, stretches(self.n, max(256, CACHE_CELLS // self.size**2)))
+        coefficients, entries = self.coefficients(left, right), self._influence.entries(True)
+        step = max(256, CACHE_CELLS // (self.replications * self.size**2))
+        blocks = (coefficients @ entries(rows) for rows in stretches(self.n, step))
         return np.asarray(sum(block @ block.mT for block in blocks) / self.n**2)
-
-    def entries(self, rows: slice) -> Array:
-        p, codes, items, others = self.size, self.codes[:, rows], self.items, self.others
-        count, sd = codes.shape[1], self.base.sd
-        on_cuts = self._cut_influence[:, np.arange(len(items))[:, None], codes]
-        on_mean, on_log_sd = np.empty((p, count)), np.empty((p, count))
-        on_mean[items], on_log_sd[items] = (np.einsum("ic,cir->ir", s, on_cuts) for s in self._scale_slopes)
-        rest = np.zeros((len(others) + 1, len(others) + 1, count))
-        rest[self.continuous.triangle] = self.continuous.entries(rows)
-        on_mean[others], on_log_sd[others] = (
-            rest[:-1, -1],
-            stacks.diagonal(rest[:-1, :-1]) / (2 * sd[others] ** 2),
-        )
-        on_rho = np.zeros((p, p, count))
-        pairs = np.arange(len(self.first))[:, None]
-        on_rho[items[self.first], items[self.second]] = self._pair_influence[
-            codes[self.first], codes[self.second], pairs
-        ]
-        for (item, other), (slopes, information) in self._serial_slopes.items():
-            j = others[other]
-            score = self._serial_scores(
-                item, other, codes[item], self.values[0, j, rows], np.zeros((self.width + 1, 1))
-            )[0][:, 0]
-            nuisance = np.vstack([on_cuts[:, item], on_mean[j] / sd[j], on_log_sd[j]])
-            on_rho[items[item], j] = (score + slopes @ nuisance) / information
-        influence = np.zeros((p + 1, p + 1, count))
-        influence[:p, :p] = (on_rho + stacks.transposed(on_rho)) * (sd * sd.T)[..., None]
-        influence[:p, :p] += self.base.covariance * (on_log_sd + on_log_sd[:, None])
-        influence[others[:, None], others] = rest[:-1, :-1]
-        influence[:p, p] = on_mean
-        entries: Array = influence[self.triangle]
-        return entries

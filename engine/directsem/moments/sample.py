@@ -6,14 +6,13 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from directsem.moments.complete import Complete, Given
 from directsem.moments.design import Design
 from directsem.moments.em import ExpectationMaximization
 from directsem.moments.pairwise import Pairwise
 from directsem.moments.polychoric import Polychoric, cut_points
-from directsem.moments.source import CACHE_CELLS, Features, Moments, Source, smoothed, stretches
+from directsem.moments.source import CACHE_CELLS, Features, Moments, Source, indicator, smoothed, stretches
 from directsem.stacks import Array
 
 Missing = Literal["listwise", "two_stage", "available"]
@@ -151,11 +150,22 @@ class Sample:
         return total
 
 
+def stacked(samples: Sequence[Sample]) -> Sample:
+    """Samples of one size and design, as the replications of one."""
+    return replace(
+        samples[0],
+        values=np.concatenate([sample.values for sample in samples]),
+        center=np.hstack([sample.center for sample in samples]),
+        categories={
+            column: np.unique(np.concatenate([sample.categories[column] for sample in samples]))
+            for column in samples[0].categories
+        },
+    )
+
+
 def _summed(block: Array, labels: Array, count: int) -> Array:
     """Sums the last axis by label."""
-    members = sparse.csc_array(
-        (np.ones(len(labels)), labels, np.arange(len(labels) + 1)), (count, len(labels))
-    )
+    members = indicator(labels, count)
     sums: Array = (members @ block.reshape(-1, len(labels)).T).T.reshape(*block.shape[:-1], count)
     return sums
 

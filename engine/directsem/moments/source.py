@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from directsem import stacks
 from directsem.stacks import Array, upper_triangle
@@ -15,11 +16,27 @@ Features = Callable[[slice], Array]
 
 CACHE_CELLS = 2**16
 """Arrays of this many numbers, a few at a time, stay in a core's own cache."""
+KEPT_CELLS = 2**22
+"""Arrays over all rows are kept for another use up to this size. Larger ones are made anew, in stretches."""
 
 
 def stretches(count: int, size: int) -> Iterator[slice]:
     size = max(size, 1)
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def indicator(positions: Array, size: int) -> sparse.csc_array:
+    """The matrix that adds row i of what it multiplies into row `positions[i]` of `size`."""
+    count = len(positions)
+    return sparse.csc_array((np.ones(count), positions, np.arange(count + 1)), (size, count))
+
+
+def remembered(features: Features, rows: int, cells: int) -> Features:
+    """The same, computed only once if `cells` numbers for each of the `rows` are few enough to keep."""
+    if rows * cells > KEPT_CELLS:
+        return features
+    whole = np.concatenate(list(map(features, stretches(rows, max(CACHE_CELLS // cells, 256)))), axis=-1)
+    return lambda some: whole[..., some]
 
 
 @dataclass(frozen=True)
@@ -75,6 +92,7 @@ class Source(ABC):
         self.weights = weights
         self.unbiased = unbiased
         """Whether covariances divide by N - 1."""
+        self.replications: int = len(values)
         self.size: int = values.shape[1]
         self.n: int = values.shape[2]
 
@@ -84,7 +102,7 @@ class Source(ABC):
 
     @abstractmethod
     def entries(self, rows: slice) -> Array:
-        """The upper triangle of each row's U, without its last corner: (entries, rows)."""
+        """The upper triangle of each row's U, without its last corner: (replications, entries, rows)."""
 
     @property
     def draw_cells(self) -> int:
@@ -107,6 +125,12 @@ class Source(ABC):
     def weighted(self, multipliers: Array) -> Array:
         return multipliers.astype(float) if self.weights is None else multipliers * self.weights
 
+    def total(self, multipliers: Array) -> Array:
+        """The sum of the weights in each draw."""
+        weights = np.ones(1) if self.weights is None else self.weights
+        total: Array = np.einsum("dr,r->d", multipliers, weights)
+        return total
+
     def inflation(self, n: Array) -> Array:
         """What turns a covariance with divisor N into this source's."""
         return n / (n - 1) if self.unbiased else np.ones_like(n)
@@ -128,7 +152,7 @@ class Source(ABC):
         first, second = self.triangle
         index = np.zeros((self.size + 1, self.size + 1), dtype=int)
         index[first, second] = index[second, first] = np.arange(len(first))
-        return np.tensordot(vectors, self.entries(rows)[index[:-1, :-1]], 1)
+        return np.tensordot(vectors, self.entries(rows)[0, index[:-1, :-1]], 1)
 
     def normal_covariance(self, left: Array, right: Array) -> Array | None:
         """The covariance of the means of l'Ur if the data are normal; None if there is no such formula."""

@@ -15,9 +15,9 @@ from directsem.intake.screening import require_rows, rows_needed
 from directsem.limits import Limits
 from directsem.model.compile import compile_model, structure_for
 from directsem.model.table import Table
-from directsem.moments.design import Design
-from directsem.moments.sample import Sample
-from directsem.moments.source import stretches
+from directsem.moments.design import Design, one_stratum
+from directsem.moments.sample import Sample, stacked
+from directsem.moments.source import KEPT_CELLS, stretches
 from directsem.request import StudyRequest
 from directsem.settings import Settings, invalid, outside_of, resolve
 from directsem.stacks import Array
@@ -75,8 +75,8 @@ class Replications:
             raise invalid("'missing' has no effect without 'missing_cells'.")
         missing_method(request.missing, table, bool(request.ordinal), len(self.names), 0, 0.0)
         self._columns = [source.position[name] for name in self.names]
-        self.one_by_one = bool(request.missing_cells or request.ordinal)
-        """Gaps and categories differ from sample to sample, so such samples cannot share a batch."""
+        self.irregular = bool(request.missing_cells or request.ordinal)
+        """Samples with gaps or categories are checked one by one, and then batched with those like them."""
         defined = range(len(table.parameters), len(table.parameters) + len(table.definitions))
         hidden = ("~1",) if request.standardized or request.ordinal else ()
         shown = [
@@ -106,7 +106,7 @@ class Replications:
 
     def batched(self, values: Array, center: Array) -> Sample:
         n = values.shape[-1]
-        return Sample(tuple(self.names), values, center, Design(n, np.zeros(n, dtype=int)), (n,))
+        return Sample(tuple(self.names), values, center, Design(n, one_stratum(n)), (n,))
 
     def single(self, values: Array, settings: Settings) -> Sample:
         request, present = self.request, ~np.isnan(values)
@@ -124,7 +124,7 @@ class Replications:
         return make_sample(
             self.names,
             values,
-            Design(n, np.zeros(n, dtype=int)),
+            Design(n, one_stratum(n)),
             method,
             bool(np.isnan(values).any()),
             request.ordinal,
@@ -146,16 +146,34 @@ class Replications:
                 + draws
                 + (len(self.table.parameters) if settings.se in ("standard", "robust") else 0) / 3
             )
-            seconds += (
-                evaluations * fit.estimator.draw_seconds * (10 if self.one_by_one else 1)
-                + 0.005 * self.one_by_one
-            )
+            seconds += evaluations * fit.estimator.draw_seconds * (10 if self.irregular else 1)
             cells = max(
                 cells,
                 fit.size * (draws + len(self.table.parameters)) // 8,
                 fit.estimator.draw_cells * min(draws + 1, 128),
             )
-        return seconds, 1 if self.one_by_one else max(1, min(self._block(n), 2**19 // cells))
+        if not self.irregular:
+            return seconds, max(1, min(self._block(n), 2**19 // cells))
+        if any(settings.se == "bootstrap" for settings in self.methods):
+            # Its draws already fill a batch.
+            return seconds + 0.005 * len(self.methods), 1
+        moments = len(self.names) ** 2 // 2
+        batch = min(self._block(n), 2**19 // cells, KEPT_CELLS // (2 * moments * max(moments, n)))
+        return seconds + 0.0005 * len(self.methods), max(1, batch)
+
+    def _alike(self, values: Array, settings: Settings) -> Iterator[tuple[list[int], Sample]]:
+        """Replications that can be fitted together, and their sample."""
+        if not self.irregular:
+            center = values.mean(axis=-1)
+            yield list(range(len(values))), self.batched(values - center[..., None], center.T)
+            return
+        kinds: dict[object, dict[int, Sample]] = {}
+        for index, own in enumerate(values):
+            # What the service would refuse in real data, such as a constant column, is a failed replication.
+            with suppress(DirectSEMError):
+                sample = self.single(own, settings)
+                kinds.setdefault((sample.n, sample.missing, sample.incomplete), {})[index] = sample
+        yield from ((list(samples), stacked(list(samples.values()))) for samples in kinds.values())
 
     def _uncertainty(self, fit: Fit, seed: int) -> Uncertainty | None:
         resampling = Resampling(fit.sample.design, fit.settings, seed)
@@ -201,15 +219,10 @@ class Replications:
             seed = int(np.random.SeedSequence([self.request.seed, n, first]).generate_state(1)[0])
             found = np.full((len(self.methods), self.width, len(values)), np.nan)
             found[:, -1] = _UNUSABLE
-            center = values.mean(axis=-1)
-            sample = self.batched(values - center[..., None], center.T)
             for own, settings in zip(found, self.methods, strict=True):
-                # What the service would refuse in real data, such as a constant column, is a failed
-                # replication.
-                with suppress(DirectSEMError):
-                    own[:] = self._measure(
-                        self.single(values[0], settings) if self.one_by_one else sample, settings, seed
-                    )
+                for members, sample in self._alike(values, settings):
+                    with suppress(DirectSEMError):
+                        own[:, members] = self._measure(sample, settings, seed)
             yield found.reshape(-1, len(values))
 
     def run(self, n: int, some: slice, batch: int) -> Array:

@@ -44,7 +44,8 @@ class Questionnaire:
             return values
         standardized = (values - self.means) / self.sd
         if self.thresholds is not None:
-            values[:, self.items] = 1 + np.searchsorted(self.thresholds, standardized[:, self.items])
+            responses = standardized[:, self.items]
+            values[:, self.items] = 1 + sum(responses > threshold for threshold in self.thresholds)
         if self.missing:
             items = [item for item in self.items if item != self.cause]
             urge = random.standard_normal(values[:, items].shape)

@@ -1,6 +1,6 @@
 """The bootstrap draws that a report plots."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,7 +27,7 @@ def _column(p: Parameter, debiased: bool) -> str:
     return name + ("" if p.group is None else f" [{p.group}]") + " (debiased)" * debiased
 
 
-def distributions(result: FitResult, plan: Plan, chunk: Callable[[int], Chunk]) -> list[Distribution]:
+def distributions(result: FitResult, plan: Plan, chunks: Iterable[Chunk]) -> list[Distribution]:
     """Of the defined parameters and paths, or of the loadings if there are none."""
     position = {name: index for index, name in enumerate(plan.draw_names())}
     debiased = result.options.get("intervals") == "debiased"
@@ -35,7 +35,8 @@ def distributions(result: FitResult, plan: Plan, chunk: Callable[[int], Chunk]) 
     chosen = [p for op in (":=", "~") for p in varying if p.op == op] or [p for p in varying if p.op == "=~"]
     chosen = chosen[:MOST_PARAMETERS]
     columns, blocks = [position[_column(p, debiased)] for p in chosen], list[Chunk]()
-    wanted = min(MOST_DRAWS, result.options["bootstrap"]["draws"])
-    while sum(map(len, blocks)) < wanted:
-        blocks.append(plan.draw_rows(len(blocks), chunk(len(blocks)))[:, columns])
-    return list(map(Distribution, chosen, np.concatenate(blocks)[:wanted].T))
+    for rows in plan.draw_rows(chunks):
+        blocks.append(rows[:, columns])
+        if sum(map(len, blocks)) >= MOST_DRAWS:
+            break
+    return list(map(Distribution, chosen, np.concatenate(blocks)[:MOST_DRAWS].T))

@@ -61,8 +61,7 @@ def job_report(store: Store, _: Settings, id: str, owner: str, fragment: bool) -
     if isinstance(result, FitResult) and result.bootstrap:
         # The draws of a job from another release may not be readable, and the rest of the report still is.
         with suppress(DirectSEMError):
-            if list((plan := job.plan()).chunk_sizes) == job.work.chunk_sizes:
-                distributions = draws.distributions(result, plan, job.chunks().__getitem__)
+            distributions = draws.distributions(result, job.plan(), job.chunks())
     origin, notes = _data_of(store, owner, About.model_validate_json(job.record["about"]))
     return render(Run(result, from_json(job.request), origin, notes, distributions), fragment)
 
@@ -72,7 +71,10 @@ def local_report(planned: Planned, result: Result, data_file: Path | None, readi
     distributions = []
     if isinstance(result, FitResult) and result.bootstrap:
         with planning.one_thread():
-            distributions = draws.distributions(result, planned.plan, planned.plan.run_chunk)
+            plan = planned.plan
+            distributions = draws.distributions(
+                result, plan, map(plan.run_chunk, range(len(plan.chunk_sizes)))
+            )
     origin = f"the file {data_file.name}" if data_file else _INLINE
     origin += f", read with the options {json.dumps(reading)}" * bool(reading)
     return render(Run(result, planned.request, origin, planned.notes, distributions))
