@@ -13,14 +13,18 @@ MAX_ITERATIONS = 200
 
 
 def one_factor(
-    correlation: Array, correlated: Sequence[tuple[int, int]], signs: Array
+    correlation: Array, correlated: Sequence[tuple[int, int]], signs: Array, start: Array | None = None
 ) -> tuple[Array, Array]:
     """Standardised loadings (NaN without a solution) and which error variances are on the boundary: (k,
     batch).
     """
     if len(correlation) == 3:
         return three_items(correlation)
-    return newton(correlation, correlated, signs)
+    if start is None:
+        signs = np.broadcast_to(signs, correlation.shape[1:])
+        total = stacks.dot(correlation, signs[:, None])
+        start = np.clip(0.9 * total / np.sqrt(stacks.dot(total, signs)), -0.95, 0.95)
+    return newton(correlation, correlated, start)
 
 
 def three_items(correlation: Array) -> tuple[Array, Array]:
@@ -98,11 +102,9 @@ class _Likelihood:
         return bounded
 
 
-def newton(correlation: Array, correlated: Sequence[tuple[int, int]], signs: Array) -> tuple[Array, Array]:
+def newton(correlation: Array, correlated: Sequence[tuple[int, int]], start: Array) -> tuple[Array, Array]:
     k, batch = correlation.shape[1:]
     likelihood = _Likelihood(k, correlated)
-    total = stacks.dot(correlation, np.broadcast_to(signs, (k, batch))[:, None])
-    start = np.clip(0.9 * total / np.sqrt(stacks.dot(total, np.broadcast_to(signs, (k, batch)))), -0.95, 0.95)
     point = np.concatenate([start, 1 - start**2, np.zeros((len(correlated), batch))])
     value, inverse = likelihood.at(point, correlation)
     step, active = likelihood.step(point, correlation, inverse), np.arange(batch)

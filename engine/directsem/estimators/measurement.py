@@ -147,8 +147,11 @@ class Measurement:
                 block, sample = np.nonzero(nudge.changed[items].any(axis=0))
                 own = items[:, block]
                 if len(block):
+                    loadings, boundary = analysis[:, own, sample]
+                    # Only then do the sample's loadings imply the rest of its solution.
+                    start = None if correlated or boundary.any() else loadings
                     analysis[:, own, sample] = one_factor(
-                        moments.correlation[own[:, None], own, sample], correlated, signs[own, sample]
+                        moments.correlation[own[:, None], own, sample], correlated, signs[own, sample], start
                     )
             else:
                 matrices = moments.correlation[items[:, None], items].reshape(len(items), len(items), -1)

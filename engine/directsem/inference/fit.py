@@ -21,6 +21,8 @@ from directsem.stacks import Array, or_zero
 
 IMPROPER = -1
 """The status of a sample with an improper value. Otherwise the status is its `Failure`."""
+_COUNTS_BYTES = 45 * 2**20
+"""For a batch's counts of rows, so that memory stops growing with rows."""
 
 
 def make_estimator(
@@ -94,7 +96,8 @@ class Fit:
         sample, cells = self.sample, self.estimator.draw_cells * self.sample.replications
         cached = 2 * CACHE_CELLS // (cells * self.estimator.fits)
         wanted = min(max(cached, 256 if sample.n > 5000 else 128), 2**22 // cells, 1024)
-        wanted = int(max(1, min(wanted, (2**23 if sample.design.declared else 2**25) // sample.n)))
+        count_bytes = sample.n * (8 if sample.design.declared else 1)
+        wanted = int(max(1, min(wanted, _COUNTS_BYTES // count_bytes)))
         # Strides near a power of two map to the same cache lines, which makes transposing three times slower.
         return wanted | 1 if wanted < 32 else wanted // 8 * 8 + 4
 
@@ -169,6 +172,9 @@ class Fit:
     def analytic_root(self, robust: bool) -> Array:
         linear = self.estimator.linearize(textbook=not robust)
         covariance = linear.normal_covariance
+        if covariance is None and self.sample.n < linear.coefficients.shape[-1]:
+            # With fewer rows than features, the rows are a smaller root than Cholesky's.
+            return self._through_solution(linear.coefficients @ self.sample.root_of(*self._features(linear)))
         if covariance is None or len(covariance) < self.estimator.fits:
             textbook, covariance = covariance, self.sample.covariance_of(*self._features(linear))
             if textbook is not None:

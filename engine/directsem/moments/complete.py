@@ -9,6 +9,8 @@ from directsem.failures import no_failures
 from directsem.moments.source import CACHE_CELLS, KEPT_CELLS, Features, Moments, Source, stretches
 from directsem.stacks import Array, or_zero, upper_triangle
 
+_FEW_CHANGES = 40
+"""A draw changes few rows if it changes at most one in this many."""
 _SINGLE_PRECISION_WORK = 10**7
 
 
@@ -23,12 +25,13 @@ class CrossProducts:
         self.index[first, second] = self.index[second, first] = np.arange(len(first))
         self.cells = len(values) * len(first)
 
-    def _with_constant(self, rows: slice) -> Array:
-        block = np.ones((len(self.values), self.size, rows.stop - rows.start), self.values.dtype)
-        block[:, :-1] = self.values[..., rows]
+    def _with_constant(self, rows: slice | Array) -> Array:
+        values = self.values[..., rows]
+        block = np.ones((len(values), self.size, values.shape[-1]), values.dtype)
+        block[:, :-1] = values
         return block if self.weights is None else block * np.sqrt(self.weights[rows])
 
-    def _products(self, rows: slice, out: Array) -> Array:
+    def _products(self, rows: slice | Array, out: Array) -> Array:
         block = self._with_constant(rows)
         out = out[..., : block.shape[-1]]
         for i in range(self.size):
@@ -44,25 +47,55 @@ class CrossProducts:
         count = self.values.shape[2]
         return self._products(slice(0, count), self._buffer(count))
 
+    def _one_by_one(self, multipliers: Array) -> Array:
+        """For too few draws to repay forming the products."""
+        draws, count = multipliers.shape
+        total = np.zeros((len(self.values), draws, self.size, self.size))
+        for rows in stretches(count, max(CACHE_CELLS // (self.size * draws), 256)):
+            block = self._with_constant(rows)[:, None]
+            if (multipliers[:, rows] != 1).any():
+                block = block * np.sqrt(multipliers[:, None, rows], dtype=float)
+            total += block @ block.mT
+        return np.ascontiguousarray(stacks.batch_last(total.reshape(-1, self.size, self.size)))
+
+    @cached_property
+    def _total(self) -> Array:
+        ones = np.ones((1, self.values.shape[2]), dtype=np.uint8)
+        total: Array = self._one_by_one(ones)[upper_triangle(self.size)].T[..., None]
+        return total
+
+    def _by_difference(self, multipliers: Array) -> Array | None:
+        """A jackknife changes few rows, so it is quicker to take those from the total."""
+        draws, count = multipliers.shape
+        if count < _FEW_CHANGES * max(int(np.count_nonzero(multipliers[0] != 1)), 25):
+            return None
+        draw, row = np.divmod(np.flatnonzero(multipliers != 1), count)
+        packed = np.repeat(self._total, draws, axis=-1)
+        for some in stretches(len(row), max(2 * CACHE_CELLS // self.cells, 16)):
+            changes = self._products(row[some], self._buffer(some.stop - some.start))
+            changes *= multipliers[draw[some], row[some]] - 1.0
+            own, starts = np.unique(draw[some], return_index=True)
+            packed[..., own] += np.add.reduceat(changes, starts, axis=-1)
+        # If those rows held most of a sum of squares, what is left of it is mostly rounding error.
+        squares = self.index.diagonal()
+        return packed if (packed[:, squares] >= self._total[:, squares] / 10).all() else None
+
+    def _together(self, multipliers: Array) -> Array:
+        draws, count = multipliers.shape
+        if self.cells * count <= KEPT_CELLS:
+            return np.asarray(self._kept @ multipliers.astype(self.values.dtype, copy=False).T)
+        buffer = self._buffer(max(16 * CACHE_CELLS // (self.cells + draws), 256))
+        packed = np.zeros((*buffer.shape[:2], draws))
+        for rows in stretches(count, buffer.shape[2]):
+            packed += self._products(rows, buffer) @ multipliers[:, rows].astype(buffer.dtype).T
+        return packed
+
     def sums(self, multipliers: Array) -> Array:
         """(columns + 1, columns + 1, replications x draws)."""
-        draws, count = multipliers.shape
-        if draws < 8:
-            # Too few draws to repay forming the products.
-            total = np.zeros((len(self.values), draws, self.size, self.size))
-            for rows in stretches(count, max(CACHE_CELLS // (self.size * draws), 256)):
-                block = self._with_constant(rows)[:, None]
-                if (multipliers[:, rows] != 1).any():
-                    block = block * np.sqrt(multipliers[:, None, rows], dtype=float)
-                total += block @ block.mT
-            return np.ascontiguousarray(stacks.batch_last(total.reshape(-1, self.size, self.size)))
-        if self.cells * count <= KEPT_CELLS:
-            packed = self._kept @ multipliers.astype(self.values.dtype, copy=False).T
-        else:
-            buffer = self._buffer(max(8 * CACHE_CELLS // self.cells, 256))
-            packed = np.zeros((*buffer.shape[:2], draws))
-            for rows in stretches(count, buffer.shape[2]):
-                packed += self._products(rows, buffer) @ multipliers[:, rows].astype(buffer.dtype).T
+        if len(multipliers) < 8:
+            return self._one_by_one(multipliers)
+        packed = self._by_difference(multipliers)
+        packed = self._together(multipliers) if packed is None else packed
         sums: Array = packed.swapaxes(0, 1).reshape(packed.shape[1], -1).take(self.index, axis=0)
         return sums
 

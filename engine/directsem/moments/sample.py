@@ -140,6 +140,14 @@ class Sample:
             deviations[..., group * width : (group + 1) * width, :] += block
             yield None, deviations * factor[design.strata[rows]]
 
+    def root_of(self, features: Sequence[Features], shape: tuple[int, ...]) -> Array:
+        """X such that X X' is `covariance_of`, with a column for each unit."""
+        width, groups, parts = shape[-1], len(self.counts), []
+        for group, block in self.spread(features, int(np.prod(shape))):
+            around = (0, 0) if group is None else (group * width, (groups - group - 1) * width)
+            parts.append(np.pad(block, [*[(0, 0)] * (block.ndim - 2), around, (0, 0)]))
+        return np.concatenate(parts, axis=-1)
+
     def covariance_of(self, features: Sequence[Features], shape: tuple[int, ...]) -> Array:
         """The design-based covariance of features shaped (..., K): (..., groups x K, groups x K)."""
         width, groups = shape[-1], len(self.counts)

@@ -75,6 +75,8 @@ class Replications:
             raise invalid("'missing' has no effect without 'missing_cells'.")
         missing_method(request.missing, table, bool(request.ordinal), len(self.names), 0, 0.0)
         self._columns = [source.position[name] for name in self.names]
+        self._recent: tuple[tuple[int, int], Array] | None = None
+        """Neighbouring batches usually share a block."""
         self.irregular = bool(request.missing_cells or request.ordinal)
         """Samples with gaps or categories are checked one by one, and then batched with those like them."""
         defined = range(len(table.parameters), len(table.parameters) + len(table.definitions))
@@ -96,13 +98,23 @@ class Replications:
         """Replications made from one seed, so sample i depends on the seed, N and the population alone."""
         return max(1, min(256, 2**18 // (n * len(self.population.table.variables))))
 
-    def data(self, n: int, some: slice) -> Array:
-        size, parts = self._block(n), []
-        for block in range(some.start // size, -(-some.stop // size)):
+    def _simulated(self, n: int, block: int) -> Array:
+        if self._recent is None or self._recent[0] != (n, block):
             random = np.random.default_rng([self.request.seed, n, block])
-            values = self.questionnaire.apply(self.population.sample(random, size, n), random)
-            parts.append(values[max(some.start - block * size, 0) : some.stop - block * size, self._columns])
-        return np.concatenate(parts)
+            values = self.population.sample(random, self._block(n), n)
+            self._recent = (n, block), self.questionnaire.apply(values, random)
+        return self._recent[1]
+
+    def data(self, n: int, some: slice) -> Array:
+        size = self._block(n)
+        return np.concatenate(
+            [
+                self._simulated(n, block)[
+                    max(some.start - block * size, 0) : some.stop - block * size, self._columns
+                ]
+                for block in range(some.start // size, -(-some.stop // size))
+            ]
+        )
 
     def batched(self, values: Array, center: Array) -> Sample:
         n = values.shape[-1]
@@ -210,12 +222,9 @@ class Replications:
         return np.vstack([found.reshape(-1, sample.replications), fit.point.status])
 
     def _batches(self, n: int, some: slice, batch: int) -> Iterator[Array]:
-        everything = self.data(n, some) if batch < self._block(n) >= some.stop - some.start else None
         for part in stretches(some.stop - some.start, batch):
             first = some.start + part.start
-            values = (
-                self.data(n, slice(first, some.start + part.stop)) if everything is None else everything[part]
-            )
+            values = self.data(n, slice(first, some.start + part.stop))
             seed = int(np.random.SeedSequence([self.request.seed, n, first]).generate_state(1)[0])
             found = np.full((len(self.methods), self.width, len(values)), np.nan)
             found[:, -1] = _UNUSABLE
