@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from benchmarks import files
-from benchmarks.common import duration, example, lavaan_seconds, run_parts, table
+from benchmarks.common import IV, duration, example, lavaan_seconds, run_parts, table
 from tests.service.harness import Server, command, until
 from tests.service.surveys import MODEL, answers
 
@@ -64,9 +64,14 @@ class Connection(http.client.HTTPConnection):
         return reply
 
 
-def round_trips(server, count=500):
-    connection, body = Connection(server), json.dumps(SMALL_FIT).encode()
-    return np.percentile([timed(connection.finish, body) for _ in range(count + 20)][20:], [50, 95]) * 1000
+def round_trips(server, bodies):
+    connection = Connection(server)
+    return [1000 * timed(connection.finish, json.dumps(body).encode()) for body in bodies]
+
+
+def renamed(number):
+    """The small fit under names that no process has seen, so nothing about its model is remembered."""
+    return SMALL_FIT | {"model": SMALL_FIT["model"].replace("dem60", f"dem{number}")}
 
 
 def start():
@@ -78,21 +83,29 @@ def start():
 
 
 def latency():
-    library = 1000 * median_time(200, directsem.fit, **SMALL_FIT)
+    data = {name: np.array(values, float) for name, values in SMALL_FIT["data"].items()}
     with serving() as server:
-        median, idle = round_trips(server)
+        round_trips(server, [SMALL_FIT] * 20)
+        # The programs take turns, so that a change in the machine's speed falls on both.
+        same, new, lavaan = [], [], []
+        for first in range(100, 600, 100):
+            same += round_trips(server, [SMALL_FIT] * 100)
+            new += round_trips(server, map(renamed, range(first, first + 100)))
+            lavaan.append(lavaan_seconds(IV % "", SMALL_FIT["model"], data, repeats=20))
         # Of all long jobs, a small model's bootstrap is hardest on Redis: it writes draws fastest.
         endless = server.client.submit(SMALL_FIT | {"bootstrap": {"draws": 1_000_000}})
         until(lambda: len(server.holders(endless)) == 2)
-        _, busy = round_trips(server, 200)
+        busy = np.percentile(round_trips(server, [SMALL_FIT] * 200), 95)
         assert server.client.job(endless)["status"] == "running"
-    print(f"small fit: library {library:.1f} ms; round trip {median:.1f} ms")
+    print(f"small fit: library {1000 * median_time(200, directsem.fit, **SMALL_FIT):.1f} ms")
+    print(f"  round trip {np.median(same):.1f} ms; of a model not seen before {np.median(new):.1f} ms")
+    idle = np.percentile(same, 95)
     print(f"  95th percentile: idle {idle:.1f} ms; long workers busy {busy:.1f} ms", end="; ")
     print(f"{busy / idle:.2f} times (target: at most 3)")
-    data = {name: np.array(values, float) for name, values in SMALL_FIT["data"].items()}
-    if lavaan := lavaan_seconds('sem(model, data, estimator = "IV")', SMALL_FIT["model"], data, repeats=30):
-        lavaan *= 1000
-        print(f"  lavaan IV: {lavaan:.0f} ms; round trip {median / lavaan:.2f} of it (target: at most 0.25)")
+    if all(lavaan):
+        theirs = 1000 * np.median(lavaan)
+        shares = " and ".join(f"{np.median(times) / theirs:.2f}" for times in (same, new))
+        print(f"  lavaan IV: {theirs:.0f} ms; round trips {shares} of it (target: at most 0.25)")
 
 
 def draws():

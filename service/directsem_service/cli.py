@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from enum import StrEnum
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,6 +59,14 @@ Report = Annotated[
 class Queue(StrEnum):
     SHORT = "short"
     LONG = "long"
+
+
+def _load_engine() -> None:
+    """Import it with no collections meanwhile or later, since modules are never garbage."""
+    gc.disable()
+    import_module("directsem_service.local")
+    gc.freeze()
+    gc.enable()
 
 
 def _settings(**flags: Any) -> "Settings":
@@ -185,6 +194,7 @@ def fit(
     report: Report = None,
 ) -> None:
     """Fit a model to a data file, with no server."""
+    _load_engine()
     from directsem_service import local
 
     flags = {
@@ -206,6 +216,7 @@ def run(
     report: Report = None,
 ) -> None:
     """Run a fit, comparison or study from its JSON request, with no server."""
+    _load_engine()
     from directsem_service.parsing import json_object
 
     _run_locally(json_object(request_file.read_bytes(), str(request_file)), data_file, read, as_json, report)

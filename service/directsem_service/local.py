@@ -1,12 +1,10 @@
 """Running a request in this process, for the command line."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-from rich.console import Console
-from rich.progress import Progress
 
 from directsem import planning
 from directsem.errors import DirectSEMError
@@ -79,16 +77,19 @@ def plan_for(
     limits = settings.import_limits
     data = read_file(data_file, options, limits) if data_file else read_data(body.data, options, limits)
     for note in data.notes:
-        Console(stderr=True).out(f"Note: {note}", highlight=False)
+        print(f"Note: {note}", file=sys.stderr)
     names = planning.needed_columns(body, list(data.columns), settings.limits)
     columns = {name: data.columns[name] for name in names}
     return Planned(planning.plan(body, columns, settings.limits), request, data.notes)
 
 
 def run(plan: Plan) -> Result:
-    console = Console(stderr=True)
-    if not console.is_terminal or plan.seconds < PROGRESS_SECONDS:
+    if not sys.stderr.isatty() or plan.seconds < PROGRESS_SECONDS:
         return planning.run(plan)
-    with Progress(console=console, transient=True) as bar:
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Working", total=None)
         return planning.run(plan, lambda done, total: bar.update(task, completed=done, total=total))

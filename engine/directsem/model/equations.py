@@ -1,9 +1,10 @@
 """A model as regressions among observed columns, each with the instruments that the model implies."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations, product
+from itertools import accumulate, chain, combinations, product
 
 import numpy as np
 
@@ -129,7 +130,7 @@ class System:
                 instruments += found if table.parameters[row].free else []
         implied = tuple(dict.fromkeys(instruments))
         columns = tuple(self.column([part.column for part in term]) for term in terms)
-        units = tuple(float(np.prod([part.scale for part in term])) / own.scale for term in terms)
+        units = tuple(math.prod(part.scale for part in term) / own.scale for term in terms)
         return Equation(
             target, own.column, own.scale, tuple(rows), columns, units, free, implied, implied, errors
         )
@@ -227,8 +228,12 @@ class System:
         """The rank condition, for instruments that are each a sum of columns."""
         if len(sums) < equation.free:
             return False
-        cross = self._generic_covariance[:, equation.predictors]
-        return bool(np.linalg.matrix_rank([cross[list(s)].sum(axis=0) for s in sums], 1e-11) == equation.free)
+        starts = list(accumulate(map(len, sums), initial=0))[:-1]
+        cross = self._generic_covariance[list(chain(*sums))][:, equation.predictors]
+        cross = np.add.reduceat(cross, starts)
+        # The usual equation has one predictor, whose singular value is just its length.
+        least = math.hypot(*cross.flat) if equation.free == 1 else np.linalg.svd(cross, compute_uv=False)[-1]
+        return bool(least > 1e-11)
 
     def problem(self, equation: Equation) -> str | None:
         """Why an equation is not identified."""

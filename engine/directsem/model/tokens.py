@@ -1,8 +1,7 @@
 """Splits model text into statements of tokens."""
 
 import re
-from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from directsem.errors import DirectSEMError
 
@@ -19,8 +18,7 @@ _TOKEN = re.compile(
 _CONTINUING = frozenset(["+", "-", "*", "/", "^", ":", "=~", "~", "~~", ":=", "=="])
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where something stands in the model's text. A JSON spec has no lines."""
 
     line: int | None = None
@@ -33,8 +31,7 @@ class Place:
 NOWHERE = Place()
 
 
-@dataclass(frozen=True)
-class Token:
+class Token(NamedTuple):
     kind: str
     """`name`, `quoted`, `number`, `end`, or the symbol itself."""
     text: str

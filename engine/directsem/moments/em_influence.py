@@ -3,10 +3,10 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+import scipy  # Its submodules load on first use, and most fits never need `linalg`.
 
 from directsem import stacks
-from directsem.moments.source import KEPT_CELLS, Features, indicator, remembered, stretches
+from directsem.moments.source import KEPT_CELLS, indicator, remembered, stretches
 from directsem.stacks import Array, or_zero, upper_triangle
 
 
@@ -20,9 +20,10 @@ class Likelihood:
     def __init__(self, values: Array, weights: Array | None, mean: Array, covariance: Array) -> None:
         self._values, self._weights, self._mean = values, weights, mean.T[..., None]
         self._precision = stacks.batch_first(stacks.invert(covariance)[0])
-        self._replications, self._size, self._n = values.shape
+        self._replications, self._size, self.n = values.shape
         self._first, self._second = upper_triangle(self._size + 1)
         self._half = np.where(self._first == self._second, 0.5, 1.0)[:-1]
+        self.row_cells = self._replications * len(self._half)
 
     def _terms(self, rows: slice) -> tuple[Array, Array, Array]:
         """The triangle of K for each pattern of gaps; each row's pattern; and the triangle of z z'.
@@ -63,16 +64,13 @@ class Likelihood:
             z[:, self._first] * z[:, self._second],
         )
 
-    def _scores(self, rows: slice) -> Array:
+    @remembered
+    def scores(self, rows: slice) -> Array:
+        """(replications, moments, rows)."""
         inverses, patterns, outer = self._terms(rows)
         outer -= inverses.reshape(-1, len(self._first))[patterns].reshape(outer.mT.shape).mT
         halved: Array = outer[:, :-1] * self._half[:, None]
         return halved
-
-    @cached_property
-    def scores(self) -> Features:
-        """(replications, moments, rows)."""
-        return remembered(self._scores, self._n, self._replications * len(self._half))
 
     @cached_property
     def _information(self) -> tuple[list[tuple[Array, Array]], Array]:
@@ -83,7 +81,7 @@ class Likelihood:
         """
         size, first, second = len(self._first), self._first[:-1], self._second[:-1]
         products = np.zeros((self._replications, size, size))
-        for rows in stretches(self._n, max(KEPT_CELLS // (8 * size * self._replications), 256)):
+        for rows in stretches(self.n, max(KEPT_CELLS // (8 * size * self._replications), 256)):
             inverses, patterns, outer = self._terms(rows)
             outer *= 1.0 if self._weights is None else self._weights[rows]
             members = indicator(patterns, inverses.size // size)
@@ -96,12 +94,12 @@ class Likelihood:
         for i, j in ((first, second), (second, first)):
             for k, m in ((first, second), (second, first)):
                 information += flat.take(index[i].take(k, 1) * size + index[j].take(m, 1), 1)
-        information *= self._half * self._half[:, None] / self._n
+        information *= self._half * self._half[:, None] / self.n
         scale = 1 / np.sqrt(np.abs(information.diagonal(0, 1, 2)))[..., None]
         # Variables that are never seen together leave their covariance without information.
         scale[~np.isfinite(scale)] = np.nan
         information *= scale * scale.mT
-        return [linalg.lu_factor(each, check_finite=False) for each in information], scale
+        return [scipy.linalg.lu_factor(each, check_finite=False) for each in information], scale
 
     def solved(self, columns: Array) -> Array:
         """The inverse information times `columns`, (..., replications, moments, K)."""
@@ -109,6 +107,8 @@ class Likelihood:
         solved: Array = columns * scale
         for factor, own in zip(factors, np.moveaxis(solved, -3, 0), strict=True):
             side_by_side = own.mT.reshape(-1, len(self._half)).T
-            own.mT[...] = linalg.lu_solve(factor, side_by_side, check_finite=False).T.reshape(own.mT.shape)
+            own.mT[...] = scipy.linalg.lu_solve(factor, side_by_side, check_finite=False).T.reshape(
+                own.mT.shape
+            )
         solved *= scale
         return solved

@@ -1,5 +1,6 @@
 """Moments of the normal responses behind ordinal items, beside those of any continuous columns."""
 
+import weakref
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import product
@@ -13,7 +14,7 @@ from directsem.moments import bivariate
 from directsem.moments.complete import Complete
 from directsem.moments.pairwise import Pairwise
 from directsem.moments.polychoric_influence import Influence
-from directsem.moments.source import CACHE_CELLS, KEPT_CELLS, Features, Moments, Source, remembered, stretches
+from directsem.moments.source import CACHE_CELLS, KEPT_CELLS, Moments, Source, remembered, stretches
 from directsem.stacks import Array
 
 MAX_CATEGORIES = 12
@@ -208,18 +209,16 @@ class Polychoric(Source):
 
     @cached_property
     def _influence(self) -> Influence:
-        return Influence(self)
+        # With a cycle of references, the rows would stay in memory until the next full collection.
+        return Influence(weakref.proxy(self))
 
-    @cached_property
-    def _entries(self) -> Features:
-        return remembered(self._influence.entries(False), self.n, self.replications * len(self.triangle[0]))
-
+    @remembered
     def entries(self, rows: slice) -> Array:
-        return self._entries(rows)
+        return self._influence.entries(rows, outer_product=False)
 
     def normal_covariance(self, left: Array, right: Array) -> Array:
         """Muthen's (1984), with products of scores for the information, which needs normal responses."""
-        coefficients, entries = self.coefficients(left, right), self._influence.entries(True)
+        coefficients, entries = self.coefficients(left, right), self._influence.entries
         step = max(256, CACHE_CELLS // (self.replications * self.size**2))
-        blocks = (coefficients @ entries(rows) for rows in stretches(self.n, step))
+        blocks = (coefficients @ entries(rows, outer_product=True) for rows in stretches(self.n, step))
         return np.asarray(sum(block @ block.mT for block in blocks) / self.n**2)

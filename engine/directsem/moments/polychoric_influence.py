@@ -10,7 +10,7 @@ from scipy import special
 
 from directsem import stacks
 from directsem.moments import bivariate
-from directsem.moments.source import Features, remembered
+from directsem.moments.source import remembered
 from directsem.stacks import Array, or_zero
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ _STEP = 1e-6
 class Influence:
     def __init__(self, source: Polychoric) -> None:
         self.source, self.cuts = source, source.cuts
+        self.n, self.row_cells = source.n, source.row_cells
+        self._by_answers: dict[bool, Array] = {}
         self._index = np.zeros((source.size + 1, source.size + 1), dtype=int)
         """Where each moment stands among the entries."""
         first, second = source.triangle
@@ -94,18 +96,15 @@ class Influence:
             found[item, other] = (slope[1:] - slope[0]) / _STEP, -float(bend[0])
         return found
 
+    @remembered
     def _without_pairs(self, rows: slice) -> Array:
         """The entries, but for what the polychoric correlations add."""
         source, index, p = self.source, self._index, self.source.size
         codes, others, (first, second) = source.codes[:, rows], source.others, source.triangle
         sd, count = source.base.sd.T[..., None], codes.shape[1]
-        rest = source.continuous.entries(rows)
         own = index[tuple(np.append(others, p)[side] for side in source.continuous.triangle)]
         entries = np.zeros((source.replications, len(first), count))
-        if not len(others) and source.anchors is None:
-            return entries
-
-        entries[:, own] = rest
+        entries[:, own] = source.continuous.entries(rows)
         on_log_sd = np.zeros((source.replications, p + 1, count))
         on_log_sd[:, others] = entries[:, index[others, others]] / (2 * sd[:, others] ** 2)
         on_scales = self._on_scales[:, np.arange(len(codes))[:, None], codes]
@@ -123,24 +122,17 @@ class Influence:
             entries[r, index[i, j]] += score * (sd[r, i] * sd[r, j] / information)
         return entries
 
-    @cached_property
-    def _common(self) -> Features:
-        source = self.source
-        cells = source.replications * len(source.triangle[0])
-        return remembered(self._without_pairs, source.n, cells) if len(source.others) else self._without_pairs
-
-    def entries(self, outer_product: bool) -> Features:
+    def entries(self, rows: slice, outer_product: bool) -> Array:
         """`Source.entries`. With `outer_product`, products of scores stand for each pair's information."""
         source, side = self.source, self.source.width + 1
-        a, b, owner = source.pairs
-        tables = self._on_pairs(outer_product) * source.base.sd[a, owner] * source.base.sd[b, owner]
-        flat, starts = tables.transpose(2, 0, 1).ravel(), side * side * np.arange(len(a))[:, None]
-
-        def entries(rows: slice) -> Array:
-            codes, found = source.codes[:, rows], self._common(rows).copy()
-            found[owner, self._index[a, b]] += flat.take(
-                starts + (codes[source.first] * side + codes[source.second])
-            )
-            return found
-
+        (a, b, owner), codes = source.pairs, source.codes[:, rows]
+        if outer_product not in self._by_answers:
+            tables = self._on_pairs(outer_product) * source.base.sd[a, owner] * source.base.sd[b, owner]
+            self._by_answers[outer_product] = tables.transpose(2, 0, 1).ravel()
+        if len(source.others) or source.anchors:
+            entries = self._without_pairs(rows).copy()
+        else:
+            entries = np.zeros((source.replications, len(source.triangle[0]), codes.shape[1]))
+        cells = side * side * np.arange(len(a))[:, None] + (codes[source.first] * side + codes[source.second])
+        entries[owner, self._index[a, b]] += self._by_answers[outer_product].take(cells)
         return entries

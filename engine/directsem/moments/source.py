@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, wraps
+from typing import Protocol, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -31,12 +32,31 @@ def indicator(positions: Array, size: int) -> sparse.csc_array:
     return sparse.csc_array((np.ones(count), positions, np.arange(count + 1)), (size, count))
 
 
-def remembered(features: Features, rows: int, cells: int) -> Features:
-    """The same, computed only once if `cells` numbers for each of the `rows` are few enough to keep."""
-    if rows * cells > KEPT_CELLS:
-        return features
-    whole = np.concatenate(list(map(features, stretches(rows, max(CACHE_CELLS // cells, 256)))), axis=-1)
-    return lambda some: whole[..., some]
+class HasRows(Protocol):
+    n: int
+
+    @property
+    def row_cells(self) -> int: ...
+
+
+Owner = TypeVar("Owner", bound=HasRows)
+
+
+def remembered(method: Callable[[Owner, slice], Array]) -> Callable[[Owner, slice], Array]:
+    """Makes a method that gives `Features` compute them only once, if they are few enough to keep."""
+    name = f"_kept_{method.__name__}"
+
+    @wraps(method)
+    def some(self: Owner, rows: slice) -> Array:
+        if self.n * self.row_cells > KEPT_CELLS:
+            return method(self, rows)
+        if name not in vars(self):
+            parts = stretches(self.n, max(CACHE_CELLS // self.row_cells, 256))
+            vars(self)[name] = np.concatenate([method(self, part) for part in parts], axis=-1)
+        kept: Array = vars(self)[name]
+        return kept[..., rows]
+
+    return some
 
 
 @dataclass(frozen=True)
@@ -103,6 +123,11 @@ class Source(ABC):
     @abstractmethod
     def entries(self, rows: slice) -> Array:
         """The upper triangle of each row's U, without its last corner: (replications, entries, rows)."""
+
+    @property
+    def row_cells(self) -> int:
+        """How many numbers `entries` gives for one row."""
+        return self.replications * len(self.triangle[0])
 
     @property
     def draw_cells(self) -> int:

@@ -11,7 +11,7 @@ Number = Annotated[float | None, AfterValidator(lambda x: x if x is not None and
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True, protected_namespaces=())
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True, protected_namespaces=())
 
 
 class Notice(Record):
