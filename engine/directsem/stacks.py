@@ -7,15 +7,19 @@ LAPACK. Nothing here raises: one singular matrix must not cost its batch.
 
 import math
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 Array = NDArray[Any]
 
 RANK_TOLERANCE = 1e-10
 """A column is dependent if the earlier ones leave less than this share of its variance."""
+
+_LARGEST_BY_VECTORS = 56
+"""Larger matrices go to LAPACK even in a long batch."""
 
 ZERO, ONE = -2, -1
 """Positions of the two constants that `flatten` appends."""
@@ -86,29 +90,32 @@ def dot(a: Array, b: Array) -> Array:
     return total
 
 
-class _Scaled(NamedTuple):
-    """Batch-first matrices with a unit diagonal, since LAPACK's pivoting is misled by unequal units."""
-
-    matrices: Array
-    scale: Array
-    """The reciprocal roots of the diagonal, (..., size, 1)."""
-    pivots: Array
+def _each(a: Array, batch: tuple[int, ...]) -> Array:
+    """The matrices of a stack that broadcasts to `batch`, along one axis."""
+    a = a if a.shape[2:] == batch else np.broadcast_to(a, (*a.shape[:2], *batch))
+    return a.reshape(*a.shape[:2], -1).transpose(2, 0, 1)
 
 
-def _for_lapack(a: Array) -> _Scaled | None:
-    """Nothing unless LAPACK is the faster route and every matrix has full rank."""
+def _stacked(matrices: Array, like: Array) -> Array:
+    return matrices.transpose(1, 2, 0).reshape(*matrices.shape[1:], *like.shape[2:])
+
+
+def _roots(a: Array) -> list[Array] | None:
+    """Lower Cholesky factors. Nothing unless LAPACK is the faster route and every matrix has full rank."""
     size, batch = len(a), math.prod(a.shape[2:])
-    if size == 1 or (size <= 72 and batch > 24 + size):
+    if size < 2 or not batch or (size <= _LARGEST_BY_VECTORS and batch > 3 * size):
         return None
-    matrices = batch_first(a)
-    scale = 1 / np.sqrt(matrices.diagonal(0, -2, -1)[..., None])
-    matrices = matrices * scale
-    matrices *= scale.mT
-    try:
-        pivots = np.linalg.cholesky(matrices).diagonal(0, -2, -1)
-    except np.linalg.LinAlgError:
-        return None
-    return _Scaled(matrices, scale, pivots) if pivots.min(initial=1.0) ** 2 > RANK_TOLERANCE else None
+    roots, matrices = [], _each(a, a.shape[2:]).mT
+    for matrix in matrices:
+        root, failed = lapack.dpotrf(matrix, True)
+        if failed:
+            return None
+        roots.append(root)
+    return roots if (_pivots(roots) ** 2 > RANK_TOLERANCE * matrices.diagonal(0, 1, 2)).all() else None
+
+
+def _pivots(roots: list[Array]) -> Array:
+    return np.array([root.diagonal() for root in roots])
 
 
 def _eliminate(a: Array, b: Array | None, lower: bool = False) -> tuple[Array, Array]:
@@ -148,17 +155,16 @@ def _all_true(a: Array) -> Array:
 
 def is_definite(a: Array) -> Array:
     """Whether each symmetric matrix is positive definite."""
-    if _for_lapack(a):
+    if _roots(a):
         return _all_true(a)
     return np.asarray(_eliminate(a, None)[1].all(axis=0))
 
 
 def solve(a: Array, b: Array) -> tuple[Array, Array]:
     """a^- b for symmetric `a`, by a generalised inverse, and whether `a` is positive definite."""
-    if scaled := _for_lapack(a):
-        return batch_last(
-            np.linalg.solve(scaled.matrices, batch_first(b) * scaled.scale) * scaled.scale
-        ), _all_true(a)
+    if b.size and (roots := _roots(a)):
+        pairs = zip(roots, _each(b, a.shape[2:]), strict=True)
+        return _stacked(np.array([lapack.dpotrs(root, own, True)[0] for root, own in pairs]), a), _all_true(a)
     size = len(a)
     upper, reciprocal = _eliminate(a, b)
     solution = upper[:, size:]
@@ -171,20 +177,20 @@ def solve(a: Array, b: Array) -> tuple[Array, Array]:
 
 def quadratic(a: Array, b: Array) -> Array:
     """b' a^- b for positive semidefinite `a`."""
-    if scaled := _for_lapack(a):
-        right = batch_first(b) * scaled.scale
-        return batch_last(right.mT @ np.linalg.solve(scaled.matrices, right))
+    if b.size and (roots := _roots(a)):
+        pairs = zip(roots, _each(b, a.shape[2:]), strict=True)
+        whitened = np.array([lapack.dtrtrs(root, own, True)[0] for root, own in pairs])
+        return _stacked(whitened.mT @ whitened, a)
     whitened = _eliminate(a, b)[0][:, len(a) :]
     return multiply(transposed(whitened), whitened)
 
 
 def invert(a: Array) -> tuple[Array, Array]:
     """The inverse of each symmetric matrix and its log determinant, NaN unless it is positive definite."""
-    if scaled := _for_lapack(a):
-        inverse = np.linalg.inv(scaled.matrices) * scaled.scale * scaled.scale.mT
-        return np.ascontiguousarray(batch_last(inverse)), 2 * np.log(
-            scaled.pivots / scaled.scale[..., 0]
-        ).sum(axis=-1)
+    if roots := _roots(a):
+        whitened = np.array([lapack.dtrtri(root, True)[0] for root in roots])
+        log_determinant = 2 * np.log(_pivots(roots)).sum(axis=1).reshape(a.shape[2:])
+        return np.ascontiguousarray(_stacked(whitened.mT @ whitened, a)), log_determinant
     upper, reciprocal = _eliminate(a, identity(len(a), a), lower=True)
     whitened = upper[:, len(a) :]
     logs = np.log(np.where(reciprocal > 0, reciprocal, np.nan))

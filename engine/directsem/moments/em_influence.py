@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-import scipy  # Its submodules load on first use, and most fits never need `linalg`.
+from scipy import linalg
 
 from directsem import stacks
 from directsem.moments.source import KEPT_CELLS, indicator, remembered, stretches
@@ -99,7 +99,7 @@ class Likelihood:
         # Variables that are never seen together leave their covariance without information.
         scale[~np.isfinite(scale)] = np.nan
         information *= scale * scale.mT
-        return [scipy.linalg.lu_factor(each, check_finite=False) for each in information], scale
+        return [linalg.lu_factor(each, check_finite=False) for each in information], scale
 
     def solved(self, columns: Array) -> Array:
         """The inverse information times `columns`, (..., replications, moments, K)."""
@@ -107,8 +107,6 @@ class Likelihood:
         solved: Array = columns * scale
         for factor, own in zip(factors, np.moveaxis(solved, -3, 0), strict=True):
             side_by_side = own.mT.reshape(-1, len(self._half)).T
-            own.mT[...] = scipy.linalg.lu_solve(factor, side_by_side, check_finite=False).T.reshape(
-                own.mT.shape
-            )
+            own.mT[...] = linalg.lu_solve(factor, side_by_side, check_finite=False).T.reshape(own.mT.shape)
         solved *= scale
         return solved
