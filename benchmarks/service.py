@@ -18,11 +18,17 @@ from pathlib import Path
 import numpy as np
 import psutil
 from benchmarks import files
-from benchmarks.common import IV, duration, example, lavaan_seconds, run_parts, table
+from benchmarks.common import IV, duration, example, factor_data, lavaan_seconds, run_parts, table
+from benchmarks.peers import polynomial_sample
 from tests.service.harness import Server, command, until
 from tests.service.surveys import MODEL, answers
 
 import directsem
+from directsem.planning import one_thread
+from directsem_service import embedded
+from directsem_service.keys import KEYLESS_OWNER
+from directsem_worker.jobs import FinishedJob
+from directsem_worker.settings import WorkerSettings
 
 SMALL_FIT = {name: example("democracy")[name] for name in ("model", "data")}
 WAIT = {"Prefer": "wait=120"}
@@ -108,28 +114,58 @@ def latency():
         print(f"  lavaan IV: {theirs:.0f} ms; round trips {shares} of it (target: at most 0.25)")
 
 
+def processor_seconds(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def long_job(server, job):
+    """Seconds from request to answer, in the workers, in Redis and in the last step; and megabytes stored."""
+    connection, parts = Connection(server), (server.part("long").children(), [server.part("redis")])
+    before, began = np.array([processor_seconds(part) for part in parts]), time.perf_counter()
+    id = json.loads(connection.finish(json.dumps(job).encode()))["id"]
+    whole, used = time.perf_counter() - began, [processor_seconds(part) for part in parts] - before
+    with embedded.opened(WorkerSettings(data_dir=server.data_dir, redis_url=None)) as store, one_thread():
+        finished = FinishedJob.read(store, id, KEYLESS_OWNER)
+        plan = finished.plan()
+        with ThreadPoolExecutor(len(parts[0])) as pool:
+            last_step = timed(plan.finish, finished.chunks(), pool.map)
+    connection.call("DELETE", f"/v1/jobs/{id}")
+    return whole, *used, last_step, plan.stored_bytes / 1e6
+
+
+def inline(model, data):
+    return {"model": model, "data": {name: values.tolist() for name, values in data.items()}}
+
+
 def draws():
     jobs = {
-        "Political Democracy": SMALL_FIT,
         "Political Democracy, plain intervals": SMALL_FIT | {"intervals": "plain"},
+        "Political Democracy": SMALL_FIT,
+        "Polynomial study, `croon`": inline(*polynomial_sample()),
         "6 items, 5,000 rows": {"model": MODEL, "data": answers(5000)},
+        "30 items, 1,000 rows": inline(*factor_data(1000, 6, 5)),
     }
-    jobs = {name: job | {"bootstrap": {"draws": 100_000}} for name, job in jobs.items()}
-    seconds = {name: [median_time(3, directsem.fit, **job)] for name, job in jobs.items()}
-    for workers in (1, 2):
-        with serving(workers=workers) as server:
-            for name, job in jobs.items():
-                connection, times = Connection(server), []
-                for _ in range(3):
-                    began = time.perf_counter()
-                    reply = connection.finish(json.dumps(job).encode())
-                    times.append(time.perf_counter() - began)
-                    connection.call("DELETE", f"/v1/jobs/{json.loads(reply)['id']}")
-                seconds[name].append(statistics.median(times))
-    for name, (library, one, two) in seconds.items():
-        print(f"100,000 draws, {name}: library {library:.2f} s")
-        print(f"  one worker {one:.2f} s, {one / library:.2f} times the library (target: at most 1.3)")
-        print(f"  two workers {two:.2f} s, {one / two:.2f} times faster than one (target: at least 1.7)")
+
+    def rows(one, two):
+        for name, job in jobs.items():
+            job = job | {"bootstrap": {"draws": 100_000}}
+            rounds = [
+                (timed(directsem.fit, **job), long_job(one, job)[0], *long_job(two, job)) for _ in range(5)
+            ]
+            library, alone, both, *profile, megabytes = np.median(rounds, axis=0)
+            ratios = (f"{alone / library:.2f}", f"{alone / both:.2f}")
+            yield [
+                name,
+                *map(duration, (library, alone, both)),
+                *ratios,
+                *map(duration, profile),
+                f"{megabytes:.0f} MB",
+            ]
+
+    header = ["Model", "Library", "One worker", "Two workers", "One / library", "One / two"]
+    header += ["Processor, workers", "Processor, Redis", "Last step", "Stored"]
+    with serving(workers=1) as one, serving(workers=2) as two:
+        table("100,000 draws. Targets: at most 1.3, and at least 1.7", header, rows(one, two))
 
 
 def resident(processes):

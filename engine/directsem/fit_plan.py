@@ -30,7 +30,7 @@ from directsem.results.probing import require_moderators
 from directsem.results.schema import CompareResult, FitResult
 from directsem.results.scores import factor_scores
 from directsem.settings import Settings, invalid, outside_of, resolve
-from directsem.stacks import Array
+from directsem.stacks import Array, Mapper
 
 _GROUP_EQUAL = {"loadings": "=~", "regressions": "~", "intercepts": "~1"}
 
@@ -175,27 +175,33 @@ class FitPlan(Plan):
             return self.bollen_stine.run(draws)
         return self.resampling.run(self.fits, kind, draws)[:, 0]
 
-    def _gathered(self, chunks: Sequence[Chunk]) -> dict[str, Array]:
-        series: dict[str, Array] = {}
-        for (kind, draws), chunk in zip(self._chunks, chunks, strict=True):
-            if kind not in series:
-                series[kind] = np.empty((len(chunk), 1, self._counts[kind]))
-            series[kind][:, 0, draws] = chunk
+    def _gathered(self, chunks: Sequence[Chunk], mapper: Mapper) -> dict[str, Array]:
+        series = {
+            kind: np.empty((1 if kind == "bollen_stine" else self._starts[-1], 1, count))
+            for kind, count in self._counts.items()
+        }
+
+        def place(index: int) -> None:
+            kind, draws = self._chunks[index]
+            series[kind][:, 0, draws] = chunks[index]
+
+        list(mapper(place, range(len(self._chunks))))
         return series
 
-    def _uncertainty(self, fit: Fit, own: dict[str, Array], optional: Optional) -> Uncertainty | None:
+    def _uncertainty(
+        self, fit: Fit, own: dict[str, Array], optional: Optional, mapper: Mapper
+    ) -> Uncertainty | None:
         if own:
-            return self.resampling.uncertainty(
-                fit.point.outputs, {kind: values[:-1] for kind, values in own.items()}
-            )
+            outputs = {kind: values[:-1] for kind, values in own.items()}
+            return self.resampling.uncertainty(fit.point.outputs, outputs, mapper)
         if fit.settings.se == "none":
             return None
         return optional("Standard errors", lambda: analytic(fit, robust=fit.settings.se == "robust"), None)
 
     @quietly
-    def finish(self, chunks: Sequence[Chunk]) -> FitResult | CompareResult:
+    def finish(self, chunks: Sequence[Chunk], mapper: Mapper = map) -> FitResult | CompareResult:
         self._require_estimates()
-        series, results = self._gathered(chunks), []
+        series, results = self._gathered(chunks, mapper), []
         statistics = series.pop("bollen_stine", None)
         for fit, start in zip(self.fits, self._starts, strict=False):
             own, optional = (
@@ -208,7 +214,7 @@ class FitPlan(Plan):
                     self.request,
                     fit,
                     self.intake.rows,
-                    self._uncertainty(fit, own, optional),
+                    self._uncertainty(fit, own, optional, mapper),
                     status,
                     optional,
                 )
@@ -223,7 +229,7 @@ class FitPlan(Plan):
             self._starts,
         )
         if series:
-            joint = self.resampling.uncertainty(center, series)
+            joint = self.resampling.uncertainty(center, series, mapper)
         elif self.fits[0].settings.se != "none" and not self.request.moments:
             center, starts = (
                 np.vstack([fit.point.outputs for fit in self.fits]),

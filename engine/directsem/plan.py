@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from directsem.errors import DirectSEMError
 from directsem.results.schema import Result
+from directsem.stacks import Mapper
 
 Chunk = NDArray[np.float64]
 
@@ -32,8 +33,11 @@ class Plan(ABC):
         """A two-dimensional array, computed in well under a second where one draw allows that."""
 
     @abstractmethod
-    def finish(self, chunks: Sequence[Chunk]) -> Result:
-        """The result, from every chunk in order. Each chunk is read once, so the sequence may be lazy."""
+    def finish(self, chunks: Sequence[Chunk], mapper: Mapper = map) -> Result:
+        """The result, from every chunk. Each is read once, so the sequence may be lazy.
+
+        `mapper` may share the reading and sorting of draws among threads, which changes no number.
+        """
 
     def draw_names(self) -> list[str]:
         """Column names for `draw_rows`."""

@@ -1,6 +1,6 @@
 """From a request to its plan, and from a plan to its result."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from typing import Any
 
@@ -59,20 +59,17 @@ class _Computed(Sequence[Chunk]):
 
     def __init__(self, plan: Plan, progress: Progress | None) -> None:
         self.plan, self.progress = plan, progress
+        self._done, self._total = 0, sum(plan.chunk_sizes)
 
     def __len__(self) -> int:
         return len(self.plan.chunk_sizes)
 
     def __getitem__(self, index: Any) -> Any:
-        return self.plan.run_chunk(index)
-
-    def __iter__(self) -> Iterator[Chunk]:
-        done, total = 0, sum(self.plan.chunk_sizes)
-        for index, size in enumerate(self.plan.chunk_sizes):
-            chunk, done = self[index], done + size
-            if self.progress:
-                self.progress(done, total)
-            yield chunk
+        self._done += self.plan.chunk_sizes[index]
+        chunk = self.plan.run_chunk(index)
+        if self.progress:
+            self.progress(self._done, self._total)
+        return chunk
 
 
 def run(plan: Plan, progress: Progress | None = None) -> Result:

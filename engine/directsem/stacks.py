@@ -6,6 +6,7 @@ LAPACK. Nothing here raises: one singular matrix must not cost its batch.
 """
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 Array = NDArray[Any]
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""`map`, or an executor's."""
 
 RANK_TOLERANCE = 1e-10
 """A column is dependent if the earlier ones leave less than this share of its variance."""

@@ -18,6 +18,7 @@ from directsem_worker.work import RELEASE, Queue, Work
 
 TURN_SECONDS = 1.0
 LONGEST_TURN_SECONDS = 10.0
+FINISHING_THREADS = 4
 logger = logging.getLogger(__name__)
 
 OUT_OF_MEMORY = Failure(
@@ -118,11 +119,12 @@ class Runner:
             done = sum(work.chunk_sizes[index] for index in chunks)
             self._storing = self._writer.submit(lease.commit, "computed", chunks, done=done)
             return True
-        result = job.plan.finish(
-            StoredChunks(self._store, job.id, len(work.chunk_sizes))
-            if work.stride
-            else [chunk.copy() for chunk in chunks.values()]
-        )
+        if work.stride:
+            # The workers that made the draws have no more to do for this job, so their cores can finish it.
+            with ThreadPoolExecutor(min(self._store.settings.workers, FINISHING_THREADS)) as pool:
+                result = job.plan.finish(StoredChunks(self._store, job.id, len(work.chunk_sizes)), pool.map)
+        else:
+            result = job.plan.finish(list(chunks.values()))
         if lease.commit("succeeded", chunks, result.model_dump_json().encode()):
             logger.info("job=%s succeeded", job.id)
         return False

@@ -10,7 +10,7 @@ from directsem.inference.uncertainty import Draws, Uncertainty, jackknife_root
 from directsem.moments.design import Design
 from directsem.moments.source import stretches
 from directsem.settings import Settings
-from directsem.stacks import Array
+from directsem.stacks import Array, Mapper
 
 JACKKNIFE_SETS = 5000
 ACCELERATION_SETS = 1000
@@ -53,7 +53,7 @@ class Resampling:
                 found[end - fit.size - 1 : end, :, some] = fit.resampled(multipliers)
         return found
 
-    def uncertainty(self, center: Array, resampled: Mapping[str, Array]) -> Uncertainty:
+    def uncertainty(self, center: Array, resampled: Mapping[str, Array], mapper: Mapper = map) -> Uncertainty:
         """From outputs, (outputs, replications), and their values in each series."""
         values, df = {kind: array.swapaxes(0, 1) for kind, array in resampled.items()}, self.design.df
         if "replicate" in values:
@@ -66,7 +66,7 @@ class Resampling:
             # A resample without a value says nothing about skewness.
             filled = np.where(np.isnan(values["jackknife"]), center.T[..., None], values["jackknife"])
             jackknife = jackknife_root(filled, self._strata)
-        return Draws(center.T, values["bootstrap"], df, self.settings.interval, jackknife)
+        return Draws(center.T, values["bootstrap"], df, self.settings.interval, jackknife, mapper)
 
 
 def analytic(fit: Fit, robust: bool) -> Uncertainty:

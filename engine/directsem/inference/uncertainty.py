@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from directsem.moments.source import stretches
-from directsem.stacks import Array, or_zero
+from directsem.stacks import Array, Mapper, or_zero
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,7 @@ class Draws(Uncertainty):
     interval: str
     jackknife: Array | None = None
     """Deviations of the jackknife, for BCa's acceleration."""
+    mapper: Mapper = map
 
     def linear(self, index: Array, weights: Array) -> Self:
         jackknife = None if self.jackknife is None else _combined(self.jackknife, index, weights)
@@ -97,14 +98,15 @@ class Draws(Uncertainty):
             deviations = or_zero(self.jackknife.reshape(len(center), -1))
             acceleration = or_zero(-(deviations**3).sum(axis=1) / (6 * (deviations**2).sum(axis=1) ** 1.5))
         z = critical_value(level, self.df)
-        parts = [
-            self._summary(draws[s], center[s], acceleration[s], z)
-            for s in stretches(len(center), 2**17 // count)
-        ]
+        parts = self.mapper(
+            lambda s: self._summary(draws[s], center[s], acceleration[s], z),
+            stretches(len(center), 2**17 // count),
+        )
         return Summary(
             *(np.concatenate(each).reshape(self.center.shape) for each in zip(*parts, strict=True))
         )
 
+    @np.errstate(all="ignore")
     def _summary(self, draws: Array, center: Array, acceleration: Array, z: float) -> tuple[Array, ...]:
         ordered = np.sort(draws, axis=1)
         deviations, used = ordered - center[:, None], np.full(len(center), draws.shape[1])

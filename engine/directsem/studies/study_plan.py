@@ -21,6 +21,7 @@ from directsem.results.comparison import described
 from directsem.results.estimates import as_rows
 from directsem.results.schema import Notice, StudyResult, StudyRow
 from directsem.settings import invalid
+from directsem.stacks import Mapper
 from directsem.studies.replications import MEASURES, Replications
 from directsem.studies.summary import performance, sample_size
 
@@ -150,7 +151,7 @@ class StudyPlan(Plan):
             )
 
     @quietly
-    def finish(self, chunks: Sequence[Chunk]) -> StudyResult:
+    def finish(self, chunks: Sequence[Chunk], mapper: Mapper = map) -> StudyResult:
         request, study, summary, pending = self.request, self.study, list[StudyRow](), []
         for (n, some, _), chunk in zip(self._chunks, chunks, strict=True):
             pending.append(chunk)
