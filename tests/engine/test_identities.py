@@ -19,6 +19,8 @@ from tests.engine.samples import (
 import directsem
 from directsem import stacks
 from directsem.data.columns import columns_from
+from directsem.inference.fit import matrix_root
+from directsem.moments.sample import Sample
 from directsem.planning import plan
 from directsem.request import FitRequest
 
@@ -151,3 +153,25 @@ def test_stacked_algebra_matches_lapack_and_survives_singular_members(seed, size
     expected = outcome.mT @ np.linalg.pinv(matrices, 1e-11, hermitian=True) @ outcome
     np.testing.assert_allclose(stacks.batch_first(stacks.quadratic(a, b)), expected, atol=1e-7)
     np.testing.assert_allclose(stacks.invert(a)[1][1:], np.linalg.slogdet(matrices[1:])[1], atol=1e-9)
+
+
+@pytest.mark.parametrize("design", [{}, {"group": "x"}, {"group": "x", "cluster": "site", "weights": "w"}])
+def test_errors_from_fewer_rows_than_features_equal_those_from_their_covariance(seed, monkeypatch, design):
+    data = three_factors(36, seed, count=5) | {"x": np.arange(36) % 2, "site": np.arange(36) // 3}
+    data["w"] = 1 + np.arange(36) % 5 / 4
+    model = "\n".join(f"{f} =~ " + " + ".join(f"{f.lower()}{i}" for i in range(1, 6)) for f in "ABC")
+    by_rows, calls = (
+        by_name(directsem.fit(model, data, estimator="mom", **design), "se", "0" if design else None),
+        [],
+    )
+
+    def through_covariance(sample, *arguments):
+        calls.append(sample)
+        return matrix_root(sample.covariance_of(*arguments))
+
+    monkeypatch.setattr(Sample, "root_of", through_covariance)
+    expected = by_name(directsem.fit(model, data, estimator="mom", **design), "se", "0" if design else None)
+    assert len(calls) == 1
+    assert len(by_rows) > 40
+    # The step of the numerical derivatives follows each root's own rounding.
+    assert by_rows == pytest.approx(expected, rel=1e-5)

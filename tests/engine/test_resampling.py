@@ -1,3 +1,6 @@
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -15,6 +18,7 @@ from tests.engine.samples import (
 
 import directsem
 from directsem.data.columns import columns_from
+from directsem.moments.complete import Complete
 from directsem.moments.design import Design
 from directsem.planning import plan, run
 from directsem.request import FitRequest
@@ -87,6 +91,55 @@ def test_every_row_is_equally_likely_to_be_drawn(n):
     assert abs(np.corrcoef(counts[0], counts[1])[0, 1]) < 0.02
 
 
+@pytest.mark.parametrize(
+    ("n", "strata", "sums"),
+    [(100, 1, [3326, 3253]), (100, 4, [2840, 2856]), (300_001, 1, [28469863805, 28467148626])],
+)
+def test_a_seed_picks_the_rows_that_it_picked_in_the_first_release(n, strata, sums):
+    """People publish seeds. `sums` add up the numbers of the rows in the third and fourth draws."""
+    counts = Design(n, np.arange(n) % strata, declared=strata > 1).bootstrap(1, slice(2, 4))
+    assert ((counts > 0) @ np.arange(n)).tolist() == sums
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_leaving_out_few_of_many_rows_gives_the_moments_of_the_rest(weighted):
+    random = np.random.default_rng(0)
+    values, weights = random.normal(size=(1, 3, 4000)), random.uniform(0.5, 2, 4000) if weighted else None
+    values[0, 2] = (np.arange(4000) == 70) - 1 / 4000
+    for first in (0, 60):
+        kept = (np.arange(4000) % 200 != np.arange(first, first + 20)[:, None]).astype(np.uint8)
+        found = Complete(values, weights, unbiased=False).moments(kept).covariance
+        for draw, rows in enumerate(kept > 0):
+            expected = np.cov(values[0][:, rows], aweights=weights[rows] if weighted else None, bias=True)
+            np.testing.assert_allclose(found[..., draw], expected, atol=1e-12)
+    # Without its one rare row, a column must be exactly constant, for that is how the fit knows to fail.
+    assert (found[2, 2] == 0).tolist() == [draw == 10 for draw in range(20)]
+
+
+def test_memory_beyond_the_data_does_not_grow_with_rows():
+    def extra_bytes(n):
+        data = three_factors(n)
+        tracemalloc.start()
+        directsem.fit(LINEAR, data, bootstrap={"draws": 200})
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak - 9 * 8 * n
+
+    # One more array of floats along the rows would add 4 MB.
+    assert extra_bytes(750_000) - extra_bytes(250_000) < 2e6
+
+
+def test_draws_are_exported_alike_however_a_release_cut_them():
+    job = plan(
+        FitRequest(model=LINEAR, bootstrap={"draws": 50, "interval": "bca"}), columns_from(three_factors(60))
+    )
+    draws, jackknife = map(job.run_chunk, range(len(job.chunk_sizes)))
+    recut = [*np.array_split(draws, 3, axis=1), jackknife]
+    whole, in_parts = (np.vstack(list(job.draw_rows(chunks))) for chunks in ([draws, jackknife], recut))
+    assert len(whole) == 50
+    np.testing.assert_array_equal(in_parts, whole)
+
+
 def test_failed_and_improper_draws_are_counted():
     data = three_factors(25) | {"rare": np.arange(25) < 2}
     result, draws = job_and_draws(LINEAR + " + rare", data, se="bootstrap")
@@ -112,7 +165,8 @@ def test_draws_depend_on_the_seed_alone_and_chunks_on_nothing_else():
     jobs = [plan(FitRequest(model=LINEAR, bootstrap={"draws": 9000}), columns_from(data)) for _ in range(2)]
     backwards = [jobs[0].run_chunk(i) for i in reversed(range(len(jobs[0].chunk_sizes)))]
     assert len(backwards) > 1
-    assert jobs[0].finish(backwards[::-1]).model_dump_json() == run(jobs[1]).model_dump_json()
+    with ThreadPoolExecutor(3) as pool:
+        assert jobs[0].finish(backwards[::-1], pool.map).model_dump_json() == run(jobs[1]).model_dump_json()
 
 
 @pytest.mark.parametrize(("estimator", "se"), [("2sls", "standard"), ("ridge", "bootstrap")])

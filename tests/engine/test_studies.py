@@ -74,6 +74,52 @@ def test_a_standardised_population_has_unit_variances_and_its_stated_shape(shape
     )
 
 
+ITEMS = [f"{factor}{i}" for factor in "ab" for i in (1, 2, 3)]
+GAPS, RARE_ENDS = {"missing_cells": {"rate": 0.15}}, {"likert": {"thresholds": [-2.2, -0.5, 0.5, 2.2]}}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"estimator": "2sls", "se": "standard"},
+        {"estimator": "ridge", "se": "robust"},
+        {"estimator": "mom", "se": "jackknife"},
+        {"estimator": "croon", "se": "standard"},
+    ],
+    ids=lambda method: method["estimator"],
+)
+@pytest.mark.parametrize(
+    ("made", "fitted", "covariate"),
+    [
+        (GAPS, {"missing": "two_stage"}, True),
+        (GAPS, {"missing": "listwise"}, False),
+        (GAPS, {"missing": "available"}, True),
+        (RARE_ENDS, {"ordinal": ITEMS}, False),
+        (RARE_ENDS | GAPS, {"ordinal": ITEMS[1:], "missing": "available"}, True),
+    ],
+    ids=["two-stage", "listwise", "available", "ordinal", "mixed"],
+)
+def test_a_batch_of_samples_with_gaps_or_categories_equals_single_fits(made, fitted, covariate, method):
+    """Rare categories are empty in some samples, and the samples differ in size and in EM's steps."""
+    population = TWO_FACTORS + " + 0.2*x" * covariate
+    request = StudyRequest(
+        population=population, standardized=True, n=[70], replications=9, **made | fitted | method
+    )
+    study = Replications(request, DEFAULT_LIMITS)
+    assert study.cost(70)[1] >= 9
+    with np.errstate(all="ignore"):
+        est, se = np.split(study.run(70, slice(0, 9), 9)[:-1], 4)[:2]
+    names = [f"{label['lhs']} {label['op']} {label['rhs']}" for label in study.labels()]
+    for index, values in enumerate(study.data(70, slice(0, 9))):
+        data = dict(zip(study.names, values, strict=True))
+        fit = directsem.fit(study.table.syntax, data, **fitted | method)
+        for found, field in ((est, "std"), (se, "std_se")):
+            expected = [by_name(fit, field).get(name, np.nan) for name in names]
+            # Analytic errors take numerical derivatives, with a step of 1e-6.
+            np.testing.assert_allclose(found[:, index], expected, rtol=1e-4, atol=1e-6)
+    assert np.isfinite(se).all(axis=0).any(), "No sample had errors to compare."
+
+
 @pytest.mark.parametrize("estimator", ["2sls", "ridge", "mom", "croon"])
 def test_a_batch_of_replications_equals_single_fits(estimator):
     request = StudyRequest(

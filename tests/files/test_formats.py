@@ -198,3 +198,18 @@ def test_public_datasets_raise_no_alarm(read, shared):
         assert imported.rows == len(path.read_text().splitlines()) - 1
         numeric = [name for name, column in imported.columns.items() if column.levels is None]
         assert imported.notes + prepared(imported.columns, numeric=numeric).notes == []
+
+
+def test_parquet_keeps_each_type_of_column(read, tmp_path):
+    large = 2**60 + 1
+    columns = {"small": [1, None, 3], "large": [large, None, 1], "flag": [True, None, False]}
+    columns |= {"word": ["b", None, "a"], "digits": ["1.5", "NA", "2"], "nothing": [None] * 3}
+    frame = pl.DataFrame(columns).cast({"small": pl.Int8, "nothing": pl.String})
+    frame.write_parquet(tmp_path / "types")
+    assert {name: cells(column) for name, column in read(tmp_path / "types").columns.items()} == columns | {
+        "large": [str(large), None, "1"],
+        "digits": [1.5, None, 2],
+    }
+    frame.rename({"flag": " small"}).write_parquet(tmp_path / "twice")
+    with pytest.raises(DirectSEMError, match="More than one column is named 'small'"):
+        read(tmp_path / "twice")

@@ -174,3 +174,38 @@ def test_a_last_respondent_named_max_is_not_a_total(read):
 
 def test_a_single_column_is_read(read):
     assert cells(read("answer\nStrongly agree\nAgree\n").columns["answer"]) == ["Strongly agree", "Agree"]
+
+
+def test_late_labels_in_many_columns_leave_the_other_cells_as_they_were(read, rows):
+    table = [*rows, ["many", "few", " 3 ", "none"]]
+    columns = read(as_csv([NAMES, *table])).columns
+    clean = read(as_csv([NAMES, *rows])).columns
+    assert [cells(columns[name])[-1] for name in NAMES] == ["many", "few", 3, "none"]
+    for name in NAMES:
+        assert [cell and float(cell) for cell in cells(columns[name])[:-1]] == cells(clean[name])
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_levels_keep_the_order_in_which_they_first_appear_however_late(read, count):
+    early = [f"answer {i}" for i in reversed(range(count))]
+    answers = [*early * (6000 // count), None, "a late answer", early[0]]
+    column = read(as_csv([["n", "answer"], *enumerate(answers)])).columns["answer"]
+    assert (cells(column), column.levels) == (answers, (*early, "a late answer"))
+
+
+def test_rows_left_out_in_two_steps_take_their_labels_with_them(read):
+    """The empty row goes first, and then the preview."""
+    names = ["ResponseId", "RecordedDate", "Status", "q1", "site"]
+    table = [["R_1", "x", 0, 4, "north"], [""] * 5, ["R_2", "x", 1, "test", "lab"], ["R_3", "x", 0, 2, None]]
+    columns = read(as_csv([names, *table])).columns
+    assert (cells(columns["q1"]), columns["q1"].levels) == ([4, 2], None)
+    assert (cells(columns["site"]), columns["site"].levels) == (["north", None], ("north",))
+    assert cells(columns["Status"]) == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "text", ['```json\n{"a": [1]}\n```', '// wave 1\n[{"a": 1}]', '{\n/* x */ "a": [1]}']
+)
+def test_json_with_a_fence_or_a_comment_is_not_taken_for_a_table(read, text):
+    with pytest.raises(DirectSEMError, match="JSON with a comment"):
+        read(text)

@@ -163,7 +163,12 @@ def _named_cells(data: Any) -> list[tuple[object, Any]]:
     for number, row in enumerate(data, 1):
         if not isinstance(row, dict | Mapping):
             raise DirectSEMError("invalid_data", f"Row {number} is not an object with names. {_SHAPES}")
-    return [(name, [row.get(name) for row in data]) for name in dict.fromkeys(chain.from_iterable(data))]
+    columns: dict[object, list[Any]] = {name: [] for name in dict.fromkeys(chain.from_iterable(data))}
+    # A few rows at a time stay in cache while each column passes over them.
+    for rows in (data[start : start + 200] for start in range(0, len(data), 200)):
+        for name, cells in columns.items():
+            cells += [row.get(name) for row in rows]
+    return list(columns.items())
 
 
 def _refuse_unaligned(data: Mapping[Any, Any]) -> None:

@@ -164,7 +164,7 @@ class Polychoric(Source):
         return mean, sd
 
     def moments(self, multipliers: Array) -> Moments:
-        weights = np.ascontiguousarray(multipliers.T, dtype=float)
+        weights = multipliers.T.astype(float, order="C")
         weights *= 1.0 if self.weights is None else self.weights[:, None]
         p, batch = self.size, (self.replications, len(multipliers))
         tables, margins = self._counts(weights)

@@ -20,6 +20,7 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 # Before Stata 13: the release, the byte order, the file type and a zero.
 _STATA = re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00")
 _JSON = re.compile(r"""\s*(\{\s*["'}]|\[\s*[\[{\]])""")
+_ANNOTATED_JSON = re.compile(r"\s*((```|//|/\*).*\n\s*[{\[]|[{\[]\s*/[/*])")
 _MARKUP = re.compile(r"\s*(<\?xml|<!doctype|<html|<table|%PDF)", re.IGNORECASE)
 
 
@@ -78,6 +79,10 @@ def _read_text(
     opening = _opening(path).decode("utf-8-sig", errors="replace")
     if _JSON.match(opening):
         return read_json(path, options, limits)
+    if _ANNOTATED_JSON.match(opening):
+        raise unreadable(
+            "The file looks like JSON with a comment or a ``` fence, which JSON forbids. Remove it."
+        )
     if _MARKUP.match(opening):
         raise unreadable("The file is a web page, XML or PDF. Export the responses as CSV or Excel.")
     from directsem_service.importing.delimited import read_delimited
