@@ -186,7 +186,7 @@ def test_the_plotted_draws_are_those_that_gave_the_interval(intervals):
     body = example("democracy")
     request = FitRequest(model=body["model"], bootstrap={"draws": 300}, intervals=intervals)
     plan = planning.plan(request, columns_from(body["data"]), DEFAULT_LIMITS)
-    plotted = distributions(planning.run(plan), plan, plan.run_chunk)
+    plotted = distributions(planning.run(plan), plan, map(plan.run_chunk, range(len(plan.chunk_sizes))))
     assert len(plotted) == 4
     for each in plotted:
         ends = [each.parameter.ci_lower, each.parameter.ci_upper]

@@ -134,7 +134,8 @@ def _drawn(table: Table, numbers: Numbers) -> Markup:
     note = (numbers.note + hidden * bool(layout.hidden_covariances)).strip()
     if note and (lack := 380 - size.real) > 0:
         corner, size = corner - lack / 2, size + lack
-    for line in textwrap.wrap(note, int((size.real - 20) / 5.4)):
+    # A letter gets the room it takes in DejaVu Sans, the wider font that Linux uses where it has no Arial.
+    for line in textwrap.wrap(note, int((size.real - 20) / 6.2)):
         parts.append(svg.text(corner + complex(10, size.imag + 6), line, 11, "start", fill=svg.GREY))
         size += 15j
     paths = [f"{p.rhs} to {p.lhs}" for p in table.parameters if p.op == "~" and p.value != 0]
