@@ -1,5 +1,6 @@
 """Timing, tables, lavaan and simulated data for the benchmarks."""
 
+import compileall
 import json
 import os
 import shutil
@@ -16,6 +17,12 @@ import polars as pl
 ROOT = Path(__file__).resolve().parents[1]
 RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
 IV = 'sem(model, data, estimator = "IV"%s)'
+
+
+def byte_compile():
+    """As pip does when it installs. Else each command compiles anew where PYTHONDONTWRITEBYTECODE is set."""
+    for folder in ("engine", "worker", "service"):
+        compileall.compile_dir(ROOT / folder, quiet=1)
 
 
 def example(name):
@@ -97,6 +104,7 @@ def factor_data(rows, factors, items, seed=0):
 
 def run_parts(*parts, names=None):
     """Runs the parts that are named, by default on the command line, or else all."""
+    byte_compile()
     chosen = sys.argv[1:] if names is None else names
     for part in parts:
         if not chosen or part.__name__ in chosen:
