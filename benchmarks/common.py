@@ -2,6 +2,7 @@
 
 import compileall
 import json
+import math
 import os
 import shutil
 import statistics
@@ -43,12 +44,18 @@ def seconds(action, budget=2.0, least=3, most=200):
 def duration(value):
     if value is None:
         return "-"
+    if value == math.inf:
+        return "stopped"
+    if value >= 1000:
+        return f"{value / 60:.0f} min"
     unit, factor = ("µs", 1e6) if value < 1e-3 else ("ms", 1e3) if value < 1 else ("s", 1)
     return f"{value * factor:.3g} {unit}"
 
 
 def ratio(theirs, ours):
-    return f"{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}" if theirs else "-"
+    if theirs in (None, math.inf):
+        return "-"
+    return f"{theirs / ours:,.{0 if theirs > 20 * ours else 1}f}"
 
 
 def table(title, header, rows):
@@ -73,24 +80,30 @@ def run_r(script, model, data, timeout=None):
     return done.stdout
 
 
-def lavaan_seconds(call, model, data, repeats=5, warm_up=None, timeout=600):
-    """The median time of an R expression, or None without R. A run that is stopped counts as `timeout`."""
+def lavaan_seconds(call, model, data, repeats=5, timeout=600):
+    """The median time of an R expression; None without R, and infinite if it is stopped.
+
+    The first run only warms R up, unless it is so slow that it is the only one.
+    """
     if not RSCRIPT:
         return None
-    timing = f'cat(median(replicate({repeats}, system.time({call})[["elapsed"]])))'
-    # A fit that lavaan gives up on is quick, and would flatter it.
-    first = f"fit <- {warm_up or call}\nstopifnot(!isS4(fit) || fit@optim$converged)"
+    script = f"""times <- c()
+    while (length(times) <= {repeats} && sum(times) < 10) {{
+        times <- c(times, system.time(fit <- {call})[["elapsed"]])
+        # A fit that lavaan gives up on is quick, and would flatter it.
+        stopifnot(!isS4(fit) || fit@optim$converged)
+    }}
+    cat(median(if (length(times) > 1) times[-1] else times))"""
     try:
-        return float(run_r(f"{first}\n{timing}", model, data, timeout).split()[-1])
+        return float(run_r(script, model, data, timeout).split()[-1])
     except subprocess.TimeoutExpired:
-        return float(timeout)
+        return math.inf
 
 
 def lavaan_per_draw(call, model, data, draws):
     """Its bootstrap less its plain fit, over the number of draws. `call` has a %s for more arguments."""
-    resampling = call % f', se = "bootstrap", bootstrap = list(R = {draws})'
-    whole = lavaan_seconds(resampling, model, data, 3, call % "")
-    return whole and (whole - lavaan_seconds(call % ', se = "none"', model, data)) / draws
+    whole = lavaan_seconds(call % f', se = "bootstrap", bootstrap = list(R = {draws})', model, data, 3)
+    return whole and (whole - lavaan_seconds(call % ', se = "none"', model, data, 3)) / draws
 
 
 def factor_data(rows, factors, items, seed=0):

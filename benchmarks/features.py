@@ -89,12 +89,12 @@ def cases(model, data):
 def lavaan_fit(call, model, data, options):
     if call is None:
         return None
-    whole = lavaan_seconds(call % "", model, data, 3)
-    if whole is None or "bootstrap" not in options:
-        return whole
     # lavaan will not bootstrap a two-stage fit, nor leave out its errors, so a whole fit stands for a draw.
-    each = whole if "two.stage" in call else lavaan_per_draw(call, model, data, 10)
-    return options["bootstrap"]["draws"] * each
+    if "bootstrap" in options and "two.stage" not in call:
+        each = lavaan_per_draw(call, model, data, 10)
+    else:
+        each = lavaan_seconds(call % "", model, data, 3, timeout=120)
+    return each and each * options.get("bootstrap", {}).get("draws", 1)
 
 
 def lavaan_study(request, items):

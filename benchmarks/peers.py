@@ -140,11 +140,10 @@ def peak_megabytes(rows, factors, items):
 def large():
     def rows():
         model, data = factor_data(100_000, 6, 5)
-        warm_up = 'sem(model, data[1:500, ], estimator = "IV")'
         yield line(
             "N = 100,000, 30 items, one fit",
             seconds(lambda: directsem.fit(model, data)),
-            lavaan_seconds(IV % "", model, data, 3, warm_up),
+            lavaan_seconds(IV % "", model, data, 3),
             "50",
         )
         counts, products = np.ones((256, 100_000)), np.ones((100_000, 495))
@@ -163,7 +162,7 @@ def large():
         yield line(
             work,
             seconds(lambda: directsem.fit(model, data)),
-            lavaan_seconds(IV % "", model, data, 1, "0"),
+            lavaan_seconds(IV % "", model, data, 1),
             "50, in 1 GB",
         )
 
