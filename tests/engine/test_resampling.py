@@ -18,6 +18,7 @@ from tests.engine.samples import (
 
 import directsem
 from directsem.data.columns import columns_from
+from directsem.inference.uncertainty import Draws
 from directsem.moments.complete import Complete
 from directsem.moments.design import Design
 from directsem.planning import plan, run
@@ -138,6 +139,14 @@ def test_draws_are_exported_alike_however_a_release_cut_them():
     whole, in_parts = (np.vstack(list(job.draw_rows(chunks))) for chunks in ([draws, jackknife], recut))
     assert len(whole) == 50
     np.testing.assert_array_equal(in_parts, whole)
+
+
+def test_bca_counts_draws_on_a_bound_as_ties_whatever_their_rounding():
+    def lower_end(bound):
+        draws = np.r_[np.full(600, bound), np.linspace(0.5, 0.99, 400)]
+        return Draws(np.ones((1, 1)), draws[None, None], None, "bca").summary(0.95).lower.item()
+
+    assert lower_end(1 + 2e-16) == lower_end(1.0) == lower_end(1 - 2e-16) < 0.99
 
 
 def test_failed_and_improper_draws_are_counted():

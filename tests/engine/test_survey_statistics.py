@@ -17,6 +17,7 @@ from tests.engine.samples import (
 import directsem
 from directsem import DirectSEMError
 from directsem.data.columns import columns_from
+from directsem.estimators.first_stage import principal_signs
 from directsem.planning import plan
 from directsem.request import FitRequest
 
@@ -126,6 +127,46 @@ def test_ordinal_items_survive_empty_categories_and_indefinite_matrices():
     assert "smoothed_moments" in codes(result)
     assert result.bootstrap.used >= 198
     assert np.isfinite([(p.est, p.se) for p in result.parameters]).all()
+
+
+def from_table(table):
+    cells = np.repeat(np.arange(np.size(table)), np.ravel(table))
+    return dict(zip("pq", np.unravel_index(cells, np.shape(table)), strict=True))
+
+
+@pytest.mark.parametrize("flip", [1, -1])
+@pytest.mark.parametrize(
+    "table", [[[2, 27, 0], [0, 7, 14]], [[20, 0], [9, 11]], [[9, 3, 0], [0, 12, 0], [0, 4, 8]]]
+)
+def test_a_table_with_no_discordant_cases_gets_half_a_case_and_a_warning(table, flip):
+    """Left alone, its likelihood is flat near 1, and the standard error is in the millions."""
+    table = np.array(table)[:, ::flip]
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    mended = table + (expected - table) * 0.5 / expected[table == 0].sum()
+    cells = from_table(np.ones_like(table))
+    by_weights = directsem.fit(
+        "p ~ q",
+        {name: np.tile(values, 5) for name, values in (cells | {"w": mended.ravel()}).items()},
+        ordinal=["p", "q"],
+        weights="w",
+    )
+    result = directsem.fit("p ~ q", from_table(table), ordinal=["p", "q"])
+    slope = row(result, "p ~ q")
+    assert slope.est == pytest.approx(row(by_weights, "p ~ q").est, abs=1e-6)
+    assert 0.7 < flip * slope.est < 0.99
+    assert 0.01 < slope.se < 0.3
+    assert "'p ~~ q'" in next(notice.message for notice in result.warnings if notice.code == "sparse_table")
+
+
+def test_one_discordant_case_is_enough_to_leave_a_table_alone():
+    result = directsem.fit("p ~ q", from_table([[2, 27, 0], [1, 0, 14]]), ordinal=["p", "q"])
+    assert "sparse_table" not in codes(result)
+
+
+def test_an_item_with_no_share_in_the_first_component_keeps_its_sign_whatever_the_rounding():
+    for noise in (-1e-16, 0, 1e-16):
+        correlation = np.array([[1, 0.2, -0.2 + noise], [0.2, 1, 0.6], [-0.2 + noise, 0.6, 1]])
+        assert principal_signs(correlation[..., None]).ravel().tolist() == [1, 1, 1]
 
 
 def clustered(clusters, size, seed):

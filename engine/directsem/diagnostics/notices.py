@@ -12,6 +12,7 @@ from directsem.inference.fit import Fit
 from directsem.model.equations import System
 from directsem.model.table import Table
 from directsem.model.tokens import quote
+from directsem.moments.polychoric import Polychoric
 from directsem.results.schema import BootstrapSummary, Equation, Notice, OverallFit, Rows, Suggestion
 from directsem.stacks import Array, or_zero
 
@@ -198,6 +199,19 @@ def _textbook_errors(fit: Fit, estimator: TwoStage) -> Iterator[Notice]:
     )
 
 
+def _sparse_tables(fit: Fit) -> Iterator[Notice]:
+    names = fit.sample.names
+    for group, source in zip(fit.sample.group_names, fit.estimator.sources.each, strict=True):
+        if isinstance(source, Polychoric) and (pairs := source.sparse_pairs()):
+            yield Notice(
+                code="sparse_table",
+                message=f"Empty cells{_within(group)} would give a correlation of 1 or -1 for "
+                f"{listing([f'{names[i]} ~~ {names[j]}' for i, j in pairs])}, so half a case was moved into "
+                "them. Such a correlation is poorly determined, and intervals that rest on it can be too "
+                "narrow. Merge rare categories, or drop an item that repeats another.",
+            )
+
+
 def about_estimates(fit: Fit) -> Iterator[Notice]:
     table, estimator, point = fit.table, fit.estimator, fit.point
     yield from _improper(fit)
@@ -219,6 +233,7 @@ def about_estimates(fit: Fit) -> Iterator[Notice]:
             message='The companion fit is singular, so there are no intervals or tests. Try "intervals": '
             '"plain".',
         )
+    yield from _sparse_tables(fit)
     if estimator.sources.was_smoothed:
         yield Notice(
             code="smoothed_moments",

@@ -260,7 +260,10 @@ def _summing(system: System, sums: tuple[Sums, ...]) -> tuple[Array, list[_Proje
 def principal_signs(correlation: Array) -> Array:
     """The signs of the first principal component, with the first variable positive: (variables, batch)."""
     component = np.linalg.eigh(or_zero(stacks.batch_first(correlation)))[1][..., -1].T
-    return np.where((component < 0) != (component[0] < 0), -1.0, 1.0)
+    # Binary items can give an entry of exactly zero, whose sign must not be left to rounding.
+    signs = np.sign(component.round(9))
+    first = np.take_along_axis(signs, np.argmax(signs != 0, axis=0)[None], axis=0)
+    return np.where(signs * first < 0, -1.0, 1.0)
 
 
 class Composites(FirstStage):

@@ -124,10 +124,11 @@ class Draws(Uncertainty):
         if self.interval == "normal":
             return se, center - z * se, center + z * se, crossing, used
         if self.interval == "bca":
+            # Draws on a bound tie with the estimate only up to rounding.
             below = np.array(
                 [
-                    row.searchsorted(c) + row.searchsorted(c, "right")
-                    for row, c in zip(ordered, center, strict=True)
+                    row.searchsorted(c - tie) + row.searchsorted(c + tie, "right")
+                    for row, c, tie in zip(ordered, center, 1e-12 * (abs(center) + se), strict=True)
                 ]
             )
             shift = special.ndtri(below / (2 * size))

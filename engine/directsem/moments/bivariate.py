@@ -105,6 +105,36 @@ def _root(derivatives: Callable[[Array, Array], tuple[Array, Array]], start: Arr
     return np.reshape(rho, start.shape)
 
 
+def _any_in_order(filled: Array) -> Array:
+    """Whether one case is above another on both items."""
+    reached = np.logical_or.accumulate(np.logical_or.accumulate(filled, axis=0), axis=1)
+    found: Array = (filled[1:, 1:] & reached[:-1, :-1]).any(axis=(0, 1))
+    return found
+
+
+def staircases(tables: Array) -> Array:
+    """Tables in which no two cases disagree on the direction, so that the likelihood is highest at 1 or -1."""
+    filled = tables > 0
+    found: Array = filled.sum(axis=(0, 1), dtype=np.uint8) < 2 * len(tables)
+    sparse_ones = filled[:, :, found]
+    found[found.copy()] = _any_in_order(sparse_ones) != _any_in_order(sparse_ones[::-1])
+    return found
+
+
+def softened(tables: Array) -> Array:
+    """Moves half a case into each staircase's empty cells, as independence would spread it. Margins stay."""
+    chosen = staircases(tables)
+    if not chosen.any():
+        return tables
+    own, tables = tables[:, :, chosen], tables.copy()
+    change = own.sum(axis=1)[:, None] * own.sum(axis=0) / own.sum(axis=(0, 1)) - own
+    change /= (change * (own == 0)).sum(axis=(0, 1))
+    # With small weights less moves, so that every cell keeps at least half of its own.
+    room = np.where(own > 0, own / np.maximum(-change, 1.0), 1.0).min(axis=(0, 1))
+    tables[:, :, chosen] = own + change * np.minimum(room, 1.0) / 2
+    return tables
+
+
 def polychoric(tables: Array, first: Array, second: Array, start: Array) -> Array:
     tables = tables.reshape(*tables.shape[:2], -1)
     first, second = first.reshape(len(first), -1), second.reshape(len(second), -1)

@@ -112,21 +112,6 @@ class Polychoric(Source):
         tables = tables.reshape(side, side, len(self.first), draws)[:-1, :-1]
         return tables, margins.reshape(side, len(self.codes), draws)[:-1]
 
-    def _without_empty_corner(self, tables: Array) -> Array:
-        """One empty cell in a 2 x 2 table gives a correlation of 1. Half a case moves in; margins stay."""
-        rows, columns = tables.sum(axis=1) > 0, tables.sum(axis=0) > 0
-        small = (rows.sum(axis=0) == 2) & (columns.sum(axis=0) == 2)
-        if not small.any():
-            return tables
-        pattern = (rows * (-1.0) ** rows.cumsum(axis=0))[:, None] * (
-            columns * (-1.0) ** columns.cumsum(axis=0)
-        )
-        empty = (pattern != 0) & (tables == 0)
-        direction = (pattern * empty).sum(axis=(0, 1)) * (small & (empty.sum(axis=(0, 1)) == 1))
-        amount = np.minimum(np.where(tables > 0, tables, np.inf).min(axis=(0, 1)) / 2, 0.5)
-        moved: Array = tables + pattern * direction * amount
-        return moved
-
     @staticmethod
     def bounds(cuts: Array, codes: Array) -> tuple[Array, Array]:
         """From an item's cut points, those below and above each row's answer, (rows, draws).
@@ -171,7 +156,7 @@ class Polychoric(Source):
         cuts, start = cut_points(margins), np.broadcast_to(self._start[..., None], (p, p, *batch))
         upper = np.zeros(start.shape)
         upper[self.pairs] = bivariate.polychoric(
-            self._without_empty_corner(tables), cuts[:, self.first], cuts[:, self.second], start[self.pairs]
+            bivariate.softened(tables), cuts[:, self.first], cuts[:, self.second], start[self.pairs]
         )
         rest = self.continuous.moments(multipliers)
         for (item, other), (gather, codes, x) in self.supports.items():
@@ -202,6 +187,11 @@ class Polychoric(Source):
     @cached_property
     def base_counts(self) -> tuple[Array, Array]:
         return self._counts(self.weighted(np.ones(self.n))[:, None])
+
+    def sparse_pairs(self) -> list[tuple[int, int]]:
+        """The columns of each table that needed half a case."""
+        softened = bivariate.staircases(self.base_counts[0])[:, 0]
+        return [(i, j) for i, j, _ in np.transpose(self.pairs)[softened].tolist()]
 
     @cached_property
     def cuts(self) -> Array:
