@@ -113,7 +113,7 @@ def _any_in_order(filled: Array) -> Array:
 
 
 def staircases(tables: Array) -> Array:
-    """Tables in which no two cases disagree on the direction, so that the likelihood is highest at 1 or -1."""
+    """Tables in which no two cases disagree on the direction, so that the likelihood peaks at 1 or -1."""
     filled = tables > 0
     found: Array = filled.sum(axis=(0, 1), dtype=np.uint8) < 2 * len(tables)
     sparse_ones = filled[:, :, found]
