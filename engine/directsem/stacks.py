@@ -60,6 +60,13 @@ def identity(size: int, like: Array) -> Array:
     return np.eye(size).reshape(size, size, *[1] * (like.ndim - 2))
 
 
+def zeros(rows: int, columns: int, batch: int) -> Array:
+    """A stack of zeros. Large matrices each lie together in memory, as LAPACK wants them."""
+    if rows > _LARGEST_BY_VECTORS:
+        return batch_last(np.zeros((batch, rows, columns)))
+    return np.zeros((rows, columns, batch))
+
+
 def flatten(a: Array) -> Array:
     """The entries of `a` in one axis, then a zero and a one, ready for `take` with a `pair_index`."""
     flat = np.empty((a.shape[0] * a.shape[1] + 2, *a.shape[2:]))
@@ -178,13 +185,17 @@ def solve(a: Array, b: Array) -> tuple[Array, Array]:
     return solution, np.asarray(reciprocal.all(axis=0))
 
 
-def quadratic(a: Array, b: Array) -> Array:
-    """b' a^- b for positive semidefinite `a`."""
+def whiten(a: Array, b: Array) -> Array:
+    """w such that w'w is b' a^- b, for positive semidefinite `a`."""
     if b.size and (roots := _roots(a)):
         pairs = zip(roots, _each(b, a.shape[2:]), strict=True)
-        whitened = np.array([lapack.dtrtrs(root, own, True)[0] for root, own in pairs])
-        return _stacked(whitened.mT @ whitened, a)
-    whitened = _eliminate(a, b)[0][:, len(a) :]
+        return _stacked(np.array([lapack.dtrtrs(root, own, True)[0] for root, own in pairs]), a)
+    return _eliminate(a, b)[0][:, len(a) :]
+
+
+def quadratic(a: Array, b: Array) -> Array:
+    """b' a^- b for positive semidefinite `a`."""
+    whitened = whiten(a, b)
     return multiply(transposed(whitened), whitened)
 
 
@@ -231,5 +242,16 @@ def bilinear_gram(metric: Array, left: Array, right: Array) -> Array:
     """
     weighted = metric @ right
     cross = left.mT @ weighted
-    gram: Array = (left.mT @ metric @ left) * (right.mT @ weighted) + cross * cross.mT
+    gram: Array = left.mT @ metric @ left
+    gram *= right.mT @ weighted
+    gram += cross * cross.mT
+    return gram
+
+
+def indexed_gram(inner: Array, one: tuple[Array, Array], other: tuple[Array, Array]) -> Array:
+    """`bilinear_gram` between two sets of pairs that are picked from a few vectors, from their V'WV."""
+    first, second = inner.take(one[0], -2), inner.take(one[1], -2)
+    gram: Array = first.take(other[0], -1)
+    gram *= second.take(other[1], -1)
+    gram += first.take(other[1], -1) * second.take(other[0], -1)
     return gram

@@ -155,6 +155,18 @@ def test_stacked_algebra_matches_lapack_and_survives_singular_members(seed, size
     np.testing.assert_allclose(stacks.invert(a)[1][1:], np.linalg.slogdet(matrices[1:])[1], atol=1e-9)
 
 
+@pytest.mark.parametrize("se", ["standard", "robust"])
+def test_the_shortcuts_of_wide_models_change_no_number(monkeypatch, se):
+    data = three_factors(400, count=22)
+    model = "\n".join(f"{f} =~ " + " + ".join(f"{f.lower()}{i}" for i in range(1, 23)) for f in "ABC")
+    quick = directsem.fit(model + "\nC ~ A + B", data, se=se)
+    monkeypatch.setattr("directsem.inference.fit._times", np.matmul)
+    monkeypatch.setattr(stacks, "zeros", lambda *shape: np.zeros(shape))
+    plain = directsem.fit(model + "\nC ~ A + B", data, se=se)
+    for field in ("est", "se", "std_se"):
+        assert by_name(quick, field) == pytest.approx(by_name(plain, field), rel=1e-5, abs=1e-8)
+
+
 @pytest.mark.parametrize("design", [{}, {"group": "x"}, {"group": "x", "cluster": "site", "weights": "w"}])
 def test_errors_from_fewer_rows_than_features_equal_those_from_their_covariance(seed, monkeypatch, design):
     data = three_factors(36, seed, count=5) | {"x": np.arange(36) % 2, "site": np.arange(36) // 3}

@@ -47,12 +47,13 @@ class InstrumentTests:
         groups).
         """
         sample, sources, (groups, count, q) = self.sample, self.fit.sources.each, self.residuals.shape
-        total = np.zeros((groups, count, q, q))
         if sample.design.df is None and not sample.incomplete and not sample.categories:
+            total = np.empty((q, q, count, groups))
             for group, source in enumerate(sources):
                 assert isinstance(source, Complete)
-                total[group] = source.covariance_against(self.residuals[group])
+                total[..., group] = source.covariance_against(self.residuals[group])
         else:
+            total = np.zeros((groups, count, q, q)).T
             features = [
                 lambda rows, s=s, u=u: s.against(u, rows)
                 for s, u in zip(sources, self.residuals, strict=True)
@@ -60,10 +61,10 @@ class InstrumentTests:
             for only, block in sample.spread(features, count * q):
                 for group in range(groups) if only is None else [only]:
                     own = block[:, group * q : (group + 1) * q] if only is None else block
-                    total[group] += own @ own.mT
+                    total.T[group] += own @ own.mT
         scale = self.moments.inverse_sd[:, None]
-        scaled: Array = total.transpose(2, 3, 1, 0) * scale * scale[:, None]
-        return scaled
+        total *= scale * scale[:, None]
+        return total
 
     def _rank(self, instruments: list[int], group: int) -> int:
         if self._full_rank[group]:

@@ -69,10 +69,7 @@ class Projection:
 
     def gram(self, one: tuple[Array, Array], other: tuple[Array, Array]) -> Array:
         """(groups, draws, one, other)."""
-        first, second = self._inner[..., one[0], :], self._inner[..., one[1], :]
-        gram: Array = (
-            first[..., other[0]] * second[..., other[1]] + first[..., other[1]] * second[..., other[0]]
-        )
+        gram = stacks.indexed_gram(self._inner, one, other)
         gram *= self.data.n[..., None, None]
         return gram
 

@@ -40,8 +40,8 @@ class Suggestions:
     def __init__(self, paths: Paths, projection: Projection, inflation: float) -> None:
         self.projection, (self.candidates, self.pairs) = projection, _candidates(paths)
         information = stacks.batch_last(projection.information)
-        inverse = stacks.solve(information, stacks.identity(len(information), information))[0][..., 0]
-        fitted = inverse @ projection.reduced(projection.score(projection.pairs)[..., None])[0, :, 0]
+        pull = projection.reduced(projection.score(projection.pairs)[..., None])
+        fitted = stacks.solve(information, stacks.batch_last(pull))[0][:, 0, 0]
         self.statistics, self.changes = np.zeros((2, len(self.candidates)))
         promising = np.arange(len(self.candidates))
         if len(promising) > _MOST_TESTED:
@@ -49,11 +49,12 @@ class Suggestions:
             left_over = projection.score(self.pairs, fitted)[:, 0].sum(axis=0)
             bound = left_over**2 / projection.lengths(self.pairs)[:, 0].sum(axis=0)
             promising = np.argsort(-or_zero(bound), kind="stable")[:_MOST_TESTED]
-        for some in (promising[part] for part in stretches(len(promising), 2**21 // len(inverse))):
+        for some in (promising[part] for part in stretches(len(promising), 2**21 // len(fitted))):
             pairs = (self.pairs[0][some], self.pairs[1][some])
             cross = projection.reduced(projection.gram(projection.pairs, pairs))[0]
             own = projection.lengths(pairs)[:, 0].sum(axis=0)
-            left = own - np.einsum("kc,kc->c", cross, inverse @ cross)
+            overlap = stacks.whiten(information, cross[..., None])[..., 0]
+            left = own - stacks.dot(overlap, overlap)
             score = projection.score(pairs)[:, 0].sum(axis=0) - fitted @ cross
             self.changes[some] = np.where(left > 1e-8 * own, score / left, 0.0)
             self.statistics[some] = or_zero(self.changes[some] * score / inflation)

@@ -73,15 +73,19 @@ def _variances(
         metric = np.where(np.isnan(log_determinant)[:, None, None], metric, stacks.batch_first(inverse))
     rows, count = np.concatenate([solver.rows, slopes]), solver.count
     first, second = (index[rows] for index in fit.paths.directions)
-    left, right = vectors[:, :p, first], vectors[:, :p, second] * np.where(first == second, 0.5, 1.0)
-    gram = stacks.bilinear_gram(metric, left, right)
+    half, weighted = np.where(first == second, 0.5, 1.0), metric @ vectors[:, :p]
+    gram = stacks.indexed_gram(vectors[:, :p].mT @ weighted, (first[:count], second[:count]), (first, second))
+    gram *= half[:count, None] * half
     if (basis := solver.basis) is None:
-        inverse = _inverse(gram[:, :count, :count])
+        inverse = _inverse(gram[..., :count])
     else:
-        inverse = basis @ _inverse(basis.T @ gram[:, :count, :count] @ basis) @ basis.T
+        inverse = basis @ _inverse(basis.T @ gram[..., :count] @ basis) @ basis.T
     pairs = np.zeros((2, len(gram), len(fit.system.names) + 1, count))
-    pairs[0, :, :p], pairs[1, :, :p] = metric @ left[..., :count], metric @ right[..., :count]
-    return pairs[0], pairs[1], inverse, -inverse @ gram[:, :count, count:]
+    pairs[0, :, :p], pairs[1, :, :p] = (
+        weighted[..., first[:count]],
+        weighted[..., second[:count]] * half[:count],
+    )
+    return pairs[0], pairs[1], inverse, -inverse @ gram[..., count:]
 
 
 def _product_pairs(fit: TwoStage, centers: Array) -> tuple[Array, Array]:

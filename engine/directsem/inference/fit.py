@@ -179,7 +179,7 @@ class Fit:
             textbook, covariance = covariance, self.sample.covariance_of(*self._features(linear))
             if textbook is not None:
                 covariance[: len(textbook)] = textbook
-        return self._through_solution(linear.coefficients @ matrix_root(covariance))
+        return self._through_solution(_times(linear.coefficients, matrix_root(covariance)))
 
     @staticmethod
     def joint_root(fits: Sequence["Fit"]) -> Array:
@@ -202,6 +202,15 @@ class Fit:
             own = np.moveaxis(part.reshape(groups, *shape, -1), 0, 2).reshape(*shape[:2], -1, len(root))
             roots.append(fit._through_solution(linear.coefficients @ own))
         return np.concatenate(roots, axis=1)
+
+
+def _times(coefficients: Array, root: Array) -> Array:
+    """Their product, in bands of columns, which skips the zeros above a large Cholesky factor."""
+    product = np.empty((*coefficients.shape[:-1], root.shape[-1]))
+    for band in stretches(root.shape[-1], 128):
+        top = 0 if root[..., : band.start, band].any() else band.start
+        np.matmul(coefficients[..., top:], root[..., top:, band], out=product[..., band])
+    return product
 
 
 def matrix_root(covariance: Array) -> Array:

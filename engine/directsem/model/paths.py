@@ -93,7 +93,7 @@ class Paths:
     def effects(self, values: Array) -> tuple[Array, Array]:
         """Total effects of the parents' errors on the observed variables, and on the parents themselves."""
         among = self.network.total(values)
-        direct = np.zeros((self.size, len(self.parents), values.shape[1]))
+        direct = stacks.zeros(self.size, len(self.parents), values.shape[1])
         direct[self._leaf_to, self._leaf_by] = values[self._leaf_rows]
         direct[self._own_to, self._own_by] = 1.0
         return (stacks.multiply(direct, among) if len(self.network.rows) else direct), among
@@ -101,7 +101,7 @@ class Paths:
     def errors(self, values: Array) -> Array:
         """The covariance matrix of e."""
         size = self.size + len(self.parents)
-        matrix = np.zeros((size, size, values.shape[1]))
+        matrix = stacks.zeros(size, size, values.shape[1])
         matrix[self.first, self.second] = matrix[self.second, self.first] = values[self.error_rows]
         return matrix
 

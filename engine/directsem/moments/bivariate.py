@@ -108,8 +108,7 @@ def _root(derivatives: Callable[[Array, Array], tuple[Array, Array]], start: Arr
 def _any_in_order(filled: Array) -> Array:
     """Whether one case is above another on both items."""
     reached = np.logical_or.accumulate(np.logical_or.accumulate(filled, axis=0), axis=1)
-    found: Array = (filled[1:, 1:] & reached[:-1, :-1]).any(axis=(0, 1))
-    return found
+    return np.asarray((filled[1:, 1:] & reached[:-1, :-1]).any(axis=(0, 1)))
 
 
 def staircases(tables: Array) -> Array:

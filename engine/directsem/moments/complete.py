@@ -155,7 +155,7 @@ class Complete(NormalTheory):
         return products
 
     def covariance_against(self, vectors: Array) -> Array:
-        """For independent rows, the covariance of the weighted mean of `against`: (K, p, p).
+        """For independent rows, the covariance of the weighted mean of `against`: (p, p, K).
 
         Its sum of squares is a matrix of cross products with squared residuals as weights, just as for draws.
         With many rows or columns that is most of a fit's time. Unless columns are nearly collinear, single
@@ -177,11 +177,14 @@ class Complete(NormalTheory):
             standardized = np.multiply(centered, inverse_sd, out=np.empty(centered.shape, kind))
             squares = np.divide(residuals, spread[:, None], out=np.empty(residuals.shape, kind))
             total += CrossProducts(standardized, None).sums(squares)[:-1, :-1]
-        total *= self.base.sd * self.base.sd[:, None] * spread
-        squared_weight = self.n if weights is None else weights @ weights
-        cross = expected[:, :, None] * (pulled - expected * squared_weight / 2)[:, None]
-        covariance: Array = (stacks.batch_first(total) - cross - cross.mT) / (self.n * (self.n - 1))
-        return covariance
+        squared_weight, pairs = self.n if weights is None else weights @ weights, self.n * (self.n - 1)
+        one, other = map(
+            np.ascontiguousarray, (expected.T / pairs, (pulled - expected * squared_weight / 2).T)
+        )
+        for row, sd, a, b in zip(total, self.base.sd, one, other, strict=True):
+            row *= self.base.sd * (sd * spread / pairs)
+            row -= a * other + one * b
+        return total
 
     def entries(self, rows: slice) -> Array:
         unit = np.eye(self.size + 1)
