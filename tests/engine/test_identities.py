@@ -156,8 +156,8 @@ def test_stacked_algebra_matches_lapack_and_survives_singular_members(seed, size
 
 
 @pytest.mark.parametrize("se", ["standard", "robust"])
-def test_the_shortcuts_of_wide_models_change_no_number(monkeypatch, se):
-    data = three_factors(400, count=22)
+def test_the_shortcuts_of_wide_models_change_no_number(seed, monkeypatch, se):
+    data = three_factors(400, seed, count=22)
     model = "\n".join(f"{f} =~ " + " + ".join(f"{f.lower()}{i}" for i in range(1, 23)) for f in "ABC")
     quick = directsem.fit(model + "\nC ~ A + B", data, se=se)
     monkeypatch.setattr("directsem.inference.fit._times", np.matmul)
