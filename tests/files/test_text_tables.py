@@ -193,6 +193,14 @@ def test_levels_keep_the_order_in_which_they_first_appear_however_late(read, cou
     assert (cells(column), column.levels) == (answers, (*early, "a late answer"))
 
 
+@pytest.mark.parametrize("count", [2**16 - 1, 2**16, 70_000])
+def test_a_column_of_few_labels_may_come_to_hold_very_many(read, count):
+    answers = [None] * 1000 + [f"remark {i}" for i in range(count)] + [None]
+    columns = read(as_csv([["n", "answer"], *enumerate(answers)])).columns
+    assert cells(columns["answer"]) == answers
+    assert cells(columns["n"]) == list(range(len(answers)))
+
+
 def test_rows_left_out_in_two_steps_take_their_labels_with_them(read):
     """The empty row goes first, and then the preview."""
     names = ["ResponseId", "RecordedDate", "Status", "q1", "site"]

@@ -150,11 +150,11 @@ def _has_short_rows(path: Path, head: Head, header: Header, series: dict[int, pl
 
 
 def _guess(cells: set[str], mark: DecimalMark | None) -> _Guess:
-    """Ratings are parsed into one byte each, which is half their size in the file."""
+    """Ratings are parsed into one byte each and labels into two, so neither outgrows the file."""
     blank = min((cells & MISSING_TEXT) - {""}, default="NA")
     cells = cells - MISSING_TEXT
     if len(cells) <= 20 and not (cells and all(map(is_number, cells))):
-        return _Guess(categories(), "")
+        return _Guess(categories(pl.UInt16), "")
     if all(map(_SMALL_INTEGER.fullmatch, cells)):
         return _Guess(pl.Int8(), blank)
     if all(map(_INTEGER.fullmatch, cells)):
@@ -185,9 +185,9 @@ def _read(
         try:
             frame = scan(guesses).collect()
         except pl.exceptions.ComputeError as error:
-            # Usually few columns have a stray label, and polars names the first that it met.
+            # Usually few columns have a stray label or too many, and polars names the first that it met.
             named = re.search(r"at column '(\d+)'", str(error))
-            if not named or int(named[1]) >= len(guesses) or not guesses[int(named[1])].dtype.is_numeric():
+            if not named or int(named[1]) >= len(guesses) or guesses[int(named[1])] == _TEXT:
                 break
             guesses = guesses.copy()
             guesses[int(named[1])] = _widened(guesses[int(named[1])])

@@ -42,6 +42,6 @@ def identifiers(series: pl.Series) -> Column | None:
     return Column(np.arange(len(texts), dtype=np.float64), tuple(texts.to_list()))
 
 
-def categories() -> pl.DataType:
+def categories(codes: type[pl.DataType] = pl.UInt32) -> pl.DataType:
     """A categorical type that shares its texts with no other data in the process."""
-    return pl.Categorical(pl.Categories.random())
+    return pl.Categorical(pl.Categories.random(physical=codes))
