@@ -1,6 +1,7 @@
 """`directsem serve`: Redis, the API and both kinds of worker, each started again if it dies."""
 
 import http.client
+import itertools
 import logging
 import os
 import shutil
@@ -46,9 +47,20 @@ def _stop(parts: list[Part]) -> None:
         part.finish(max(0, deadline - time.monotonic()))
 
 
-def serve(given: Settings) -> None:
+def _interrupt_once() -> None:
+    """A second signal, such as make passes on, must not cut the orderly stop short."""
+    calls = itertools.count()
+
+    def interrupt(*_: object) -> None:
+        if not next(calls):
+            raise KeyboardInterrupt
+
     for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+        signal.signal(stop, interrupt)
+
+
+def serve(given: Settings) -> None:
+    _interrupt_once()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         settings = stack.enter_context(embedded.addressed(given))
         environment = os.environ | {

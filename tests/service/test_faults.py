@@ -179,3 +179,16 @@ def test_ctrl_c_leaves_no_process_behind_and_the_job_goes_on_later(lab, dataset,
     until(lambda: not any(map(is_alive, family)), 1)
     lab.start()
     assert lab.client.result_bytes(id) == undisturbed
+
+
+def test_a_second_signal_does_not_cut_short_the_time_that_workers_have_to_stop(lab):
+    api = lab.part("api")
+    with lab.paused("long") as workers:
+        lab.process.send_signal(signal.SIGINT)
+        until(lambda: not is_alive(api))
+        lab.process.send_signal(signal.SIGTERM)
+        time.sleep(0.5)
+        were_waited_for = all(map(is_alive, workers)) and is_alive(lab.part("redis"))
+    assert lab.process.wait(30) == 0
+    lab.start()
+    assert were_waited_for
