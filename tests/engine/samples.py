@@ -25,9 +25,9 @@ def democracy():
 def items(random, factors, count=3, error=0.6):
     """Indicators named after each factor, with loadings LOADINGS and intercepts 0, 1, 2 and so on."""
     return {
-        f"{name.lower()}{i + 1}": i + LOADINGS[i % 5] * values + error * random.normal(size=len(values))
+        f"{name.lower()}{i + 1}": i + loading * values + error * random.normal(size=len(values))
         for name, values in factors.items()
-        for i in range(count)
+        for i, loading in enumerate(np.resize(LOADINGS, count))
     }
 
 
