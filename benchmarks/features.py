@@ -23,6 +23,14 @@ SMALL_SAMPLE = ", local.options = list(alpha.correction = 1)%s"
 ORDERED = ", ordered = TRUE%s"
 GROUPS = ', group = "sex", group.equal = "loadings"%s'
 DESIGN = {"weights": "w", "cluster": "psu", "strata": "stratum"}
+REPLICATES = {"columns": [f"r{i}" for i in range(20)], "method": "bootstrap"}
+RECODING = {
+    "rename": {"age": "years"},
+    "missing_codes": [-99],
+    "filters": [{"column": "stratum", "op": "!=", "value": 0}],
+    "reverse": ["v0_1"],
+    "reference": {"stratum": 1},
+}
 
 
 def survey(rows, sizes):
@@ -44,6 +52,7 @@ def survey(rows, sizes):
         ]
     row = np.arange(rows)
     data |= {"age": random.normal(40, 10, rows).round(1), "w": random.uniform(0.5, 2, rows).round(3)}
+    data |= {name: data["w"] * random.integers(3, size=rows) for name in REPLICATES["columns"]}
     return "\n".join(lines), data | {
         "psu": row % (rows // 5),
         "stratum": row % (rows // 5) % 4,
@@ -69,6 +78,8 @@ def cases(model, data):
         ("`iterated`", model, {"variances": "iterated"}, IV),
         ("`small_sample`", model, {"estimator": "croon", "small_sample": True}, SAM % SMALL_SAMPLE),
         ("Two-stage", gaps, {"missing": "two_stage"}, IV % ', missing = "two.stage"%s'),
+        # Asked for pairwise moments, lavaan's IV estimator silently deletes listwise.
+        ("`available`, linear", gaps, {"missing": "available"}, None),
         ("`available`, product", gaps + product, {"missing": "available"}, None),
         ("Ordinal", ordinal.replace(" + age", ""), items, IV % ORDERED),
         ("Ordinal, with a continuous predictor", ordinal, items, None),
@@ -81,6 +92,8 @@ def cases(model, data):
         yield f"{title}, 1,000 draws", text, options | BOOTSTRAP, call
     yield "`robust`", model, {"se": "robust"}, IV % ', se = "robust.sem"%s'
     yield "`jackknife`", model, {"se": "jackknife"}, None
+    yield "Replicate weights", model, {"weights": "w", "replicate_weights": REPLICATES}, None
+    yield "Recoding and a filter", model.replace("age", "years + stratum"), {"prepare": RECODING}, None
     yield "`bca`, 1,000 draws", model, {"bootstrap": {"draws": 1000, "interval": "bca"}}, IV
     yield "Bollen-Stine, 1,000 draws", model, {"bollen_stine": {}}, None
     yield "Four estimators compared, 1,000 draws", model, {"kind": "compare", "estimators": ESTIMATORS}, None
@@ -98,7 +111,9 @@ def lavaan_fit(call, model, data, options):
 
 
 def lavaan_study(request, items):
-    """Ten samples, scaled up to the study's number."""
+    """Ten samples, scaled up to the study's number. lavaan has no search, and no two-stage bootstrap."""
+    if "target" in request or request.keys() >= {"bootstrap", "missing_cells"}:
+        return None
     spoil, call = "", IV % ""
     if "missing_cells" in request:
         spoil = "data[matrix(runif(prod(dim(data))), nrow(data)) < 0.05] <- NA"
@@ -106,8 +121,12 @@ def lavaan_study(request, items):
     if "likert" in request:
         spoil = "data[] <- lapply(data, findInterval, c(-1.5, -0.5, 0.5, 1.5))"
         call = IV % (ORDERED % "")
-    sample = f"data <- simulateData({json.dumps(request['population'])}, sample.nobs = {request['n'][0]})"
+    (n,) = request["n"]
+    shape = "".join(f", {name} = {value}" for name, value in request.get("distribution", {}).items())
+    sample = f"data <- simulateData({json.dumps(request['population'])}, sample.nobs = {n}{shape})"
     ten = lavaan_seconds(f"for (i in 1:10) {{{sample}\n{spoil}\n{call}}}", request["model"], items, 1)
+    if ten and "bootstrap" in request:
+        ten += 10 * lavaan_fit(IV, request["model"], {name: v[:n] for name, v in items.items()}, request)
     return ten and ten * request["replications"] / 10
 
 
@@ -118,6 +137,9 @@ def measure(rows, sizes):
     study = {"kind": "simulate", "population": population, "model": latent}
     study |= {"n": [min(rows, 2000)], "replications": 200}
     ordinal = {"likert": {"categories": 5}, "ordinal": [name for name in data if name.startswith("v")]}
+    gaps = {"missing_cells": {"rate": 0.05}}
+    resampled = {"replications": 50, "bootstrap": {"draws": 200}}
+    target = {"n": [30, 60, 120], "target": {"parameter": "F1 ~ F0", "power": 0.95}}
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=1) as server:
         file, text, saved = (Path(folder, name) for name in ("data.csv", "model.txt", "study.json"))
         pl.DataFrame(data).fill_nan(None).write_csv(file)
@@ -152,8 +174,12 @@ def measure(rows, sizes):
             yield from (fit_row(*case) for case in cases(model, data))
             for title, extra in (
                 ("Study, 200 samples", {}),
-                ("Study with gaps, 200 samples", {"missing_cells": {"rate": 0.05}}),
+                ("Study with gaps, 200 samples", gaps),
                 ("Study with ordinal items, 200 samples", ordinal),
+                ("Study with skewed data, 200 samples", {"distribution": {"skewness": 1, "kurtosis": 3}}),
+                ("Study, 50 samples of 200 draws", resampled),
+                ("Study with gaps, 50 samples of 200 draws", gaps | resampled),
+                ("Search for a sample size, 3 x 200 samples", target),
             ):
                 saved.write_text(json.dumps(request := study | extra))
                 yield row(

@@ -1,6 +1,7 @@
 """Times the import of every file format, small and large, beside a bare read by polars.
 
-Run `python benchmarks/files.py`. Each reader runs in a new process, so that its peak memory is its own.
+Run from the project's root: python -m benchmarks.files
+The library's readers each run in a new process, so that their peak memory is their own.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import zipfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,6 +20,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyreadstat
+from benchmarks import common
+from tests.service.harness import Server, command
 
 from directsem.data.columns import columns_from
 from directsem.data.prepare import Prepare, prepare
@@ -166,7 +170,23 @@ def in_new_process(*arguments: Any) -> tuple[float, float, int]:
         return pool.submit(measure, *arguments).result()
 
 
-def file_row(name: str, folder: Path, scale: float) -> str:
+def by_command_and_http(case: Case, path: Path, server: Server) -> list[str]:
+    """A fit of one regression to the file, and its upload."""
+    model = path.with_name("model.txt")
+    model.write_text(" ~ ".join(case.make(1).columns[-2:]))
+
+    def fit() -> None:
+        command("fit", model, path, "--options", '{"prepare": {"missing_codes": ["r"]}}')
+
+    def upload() -> None:
+        with path.open("rb") as file:
+            reply = server.client.post("/v1/datasets", content=iter(partial(file.read, 2**20), b""))
+        server.client.delete(reply.raise_for_status().headers["Location"])
+
+    return [common.duration(fastest(work, 3)) for work in (fit, upload)]
+
+
+def file_row(name: str, folder: Path, scale: float, server: Server) -> str:
     case, small, large = CASES[name], folder / "small", folder / "large"
     for path, rows in ((small, 200), (large, int(case.large_rows * scale))):
         # The Excel writer insists on its own suffix.
@@ -178,7 +198,8 @@ def file_row(name: str, folder: Path, scale: float) -> str:
     if case.bare:
         bare_small, bare, _ = in_new_process(name, small, large, True)
         cells[2], cells[5], cells[6] = f"{bare_small * 1e3:.1f}", f"{bare:.2f}", f"{seconds / bare:.1f}"
-    return "| " + " | ".join([*cells, f"{added / size:.1f}"]) + " |"
+    both = zip(*(by_command_and_http(case, path, server) for path in (small, large)), strict=True)
+    return "| " + " | ".join([*cells, f"{added / size:.1f}", *map(" / ".join, both)]) + " |"
 
 
 def preparation_row(title: str, data: Any) -> str:
@@ -193,12 +214,16 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows of the large files")
     parser.add_argument("--only", default="", help="run the cases whose name holds this text")
     options = parser.parse_args(arguments or [])
-    print("| File | 200 rows, ms | polars, ms | Large, MB | Seconds | polars, s | Ratio | Memory / size |")
-    print("|---|---|---|---|---|---|---|---|")
-    with TemporaryDirectory() as folder:
+    print(
+        "| File | 200 rows, ms | polars, ms | Large, MB | Seconds | polars, s | Ratio | Memory / size |",
+        end="",
+    )
+    print(" Command, small / large | HTTP, small / large |")
+    print("|---" * 10 + "|")
+    with TemporaryDirectory() as folder, Server(folder) as server:
         for name in CASES:
             if options.only in name:
-                print(file_row(name, Path(folder), options.scale), flush=True)
+                print(file_row(name, Path(folder), options.scale, server), flush=True)
     print("\n| Data in memory | Columns, ms | Checks before a fit, ms |\n|---|---|---|")
     lists = continuous(75)[:, :11].to_dict(as_series=False)
     print(preparation_row("75 x 11, lists", lists))
