@@ -28,6 +28,7 @@ STATUS = {
     "no_draws": 409,
     "draws_changed": 409,
     "no_scores": 409,
+    "no_cases": 409,
     "job_ended": 409,
     "table_gone": 409,
     "row_conflict": 409,

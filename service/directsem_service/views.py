@@ -39,7 +39,7 @@ class JobSummary(View):
     """A job without its request and result."""
 
     id: str
-    kind: Literal["fit", "compare", "simulate"]
+    kind: Literal["fit", "compare", "invariance", "simulate"]
     status: Status
     progress: Progress
     created_at: datetime

@@ -15,7 +15,7 @@ from directsem.jobs.plan import Chunk, Plan
 from directsem.report.draws import Histogram
 from directsem.results.draws import DrawLayout
 from directsem.results.format_1 import recovered_layout
-from directsem.schema.results import Result, StudyResult, named_fits
+from directsem.schema.results import CompareResult, FitResult, Result, named_fits
 from directsem_worker import draws
 from directsem_worker.chunks import StoredChunks
 from directsem_worker.store import Once, Record, Store, new_id
@@ -38,7 +38,7 @@ class Endpoint(BaseModel):
 class About(BaseModel):
     """What is known of a job from the start."""
 
-    kind: Literal["fit", "compare", "simulate"]
+    kind: Literal["fit", "compare", "invariance", "simulate"]
     total: int
     seconds: float
     dataset_id: str | None = None
@@ -156,7 +156,7 @@ class FinishedJob:
         if self.trace:
             return self.trace.layout
         result = self.parsed()
-        if isinstance(result, StudyResult) or not (
+        if not isinstance(result, FitResult | CompareResult) or not (
             summary := next(iter(named_fits(result).values())).bootstrap
         ):
             raise DirectSEMError("no_draws", 'This job has no draws. Submit it with "se": "bootstrap".')
