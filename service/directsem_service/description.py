@@ -1,6 +1,6 @@
 """What a user is shown of a column."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal
 
 import numpy as np
@@ -82,11 +82,12 @@ def describe(name: str, column: Column) -> ColumnDescription:
 
 
 def with_plain_rows(
-    before: ColumnDescription, new: Column, stored: Callable[[], Column]
+    before: ColumnDescription, new: Column, among: Callable[[Collection[str]], set[str]]
 ) -> ColumnDescription | None:
     """The description after these rows are appended, if that is clear without going through the old ones.
 
     So it is for most: more numbers, answers that were given before, and further ids or remarks.
+    `among` gives those of some texts that the old rows hold.
     """
     after = before.model_copy(update={"missing": before.missing + int(np.isnan(new.values).sum())})
     if np.isnan(new.values).all():
@@ -103,8 +104,9 @@ def with_plain_rows(
         return None
     if before.level_count <= LEVELS_SHOWN:
         return after if set(new.levels) <= set(before.levels or ()) else None
-    after.level_count = before.level_count + len(set(new.levels).difference(stored().levels or ()))
-    return None if "NA" in (stored().levels or ()) else after
+    known = among([*new.levels, "NA"])
+    after.level_count = before.level_count + len(new.levels) - len(known)
+    return None if "NA" in known else after
 
 
 def _may_be_read_otherwise(text: str) -> bool:

@@ -21,6 +21,7 @@ from directsem_service.receiving import Body
 from directsem_service.settings import Settings
 from directsem_service.views import Appended
 from directsem_worker import tables, tails
+from directsem_worker.indexes import MEMBER_BYTES, Indexes
 from directsem_worker.store import Once, Store, retried
 
 SMALL_ROWS = 1000
@@ -79,6 +80,7 @@ class _Next:
         record = store.read("dataset", id, (*datasets.FIELDS, "table"), owner)
         self._old = datasets.view(id, record)
         self._stored = tables.Stored(store, record["table"].decode(), self._old["rows"])
+        self._indexes = Indexes(store, self._stored, {"id": id, "owner": owner} | datasets.as_read(self._old))
         self._described = {column["name"]: ColumnDescription(**column) for column in self._old["columns"]}
         if list(self._described) != list(self._stored):
             raise store.refusal("table_gone")
@@ -104,7 +106,7 @@ class _Next:
             kept = {"name": old["name"], "rows": merged.rows, "notes": notes, "erased": old["erased"]}
             description = to_json(kept | {"columns": list(described.values())})
             table: dict[str, Any] = {"table": stored.id, "extension": extension, "total": merged.rows}
-            table |= self._store.room.allowance(self._owner)
+            table |= self._store.room.allowance(self._owner) | {"member_bytes": MEMBER_BYTES}
         else:
             whole = replace(self._merged(new, id_column, {}) if plain else merged, notes=notes)
             description, table = datasets.staged(self._store, self._owner, old["name"], whole, old["erased"])
@@ -145,7 +147,7 @@ class _Next:
         if self._stored.rows < SMALL_ROWS:
             return {}
         found = (
-            with_plain_rows(before, _column_of(new, name), partial(self._stored.__getitem__, name))
+            with_plain_rows(before, _column_of(new, name), partial(self._indexes.among, name))
             for name, before in self._described.items()
         )
         plain = {after.name: after for after in found if after}
@@ -154,22 +156,24 @@ class _Next:
     def _has_new_ids(self, new: Imported, name: str) -> bool:
         if name not in self._stored or name not in new:
             return False
-        before, after = self._stored[name], new[name]
+        after = new[name]
         if np.isnan(after.values).any() or len(np.unique(after.values)) < new.rows:
             return False
-        if before.levels is not None:
+        if self._described[name].type == "text":
             return (
                 after.levels is not None
                 and MISSING_TEXT.isdisjoint(after.levels)
-                and set(after.levels).isdisjoint(before.levels)
+                and not self._indexes.among(name, after.levels)
             )
         # Ids are read as they were written, so numbers may come as text.
         numbers = after.values if after.levels is None else read_numbers(after.levels, None)
         return (
             numbers is not None
             and len(np.unique(numbers)) == new.rows
-            and not np.isin(numbers, before.values).any()
             and not np.isnan(numbers).any()
+            # Zero is the one number with two spellings, since it can have a sign.
+            and 0 not in numbers
+            and not self._indexes.among(name, tails.cells_of(Column(np.array(numbers))))
         )
 
 

@@ -10,7 +10,7 @@ from tests.service.surveys import MODEL, answers
 from directsem.data.columns import columns_from
 from directsem_service import embedded
 from directsem_service.appending import with_notes
-from directsem_worker import tables
+from directsem_worker import indexes, tables
 from directsem_worker.settings import WorkerSettings
 
 
@@ -76,6 +76,34 @@ def test_the_bytes_written_do_not_grow_with_the_dataset_and_deleting_frees_them_
         small, large = written(500), written(20_000)
         assert 0 < large < 2 * small < 20_000
         assert redis.hget("directsem:usage", "total") == b"0" and not redis.keys("directsem:ta*")
+
+
+@pytest.mark.parametrize("id_column", ["id", "number"])
+def test_an_append_to_a_long_dataset_reads_none_of_its_rows_and_still_knows_every_id(
+    server, client, id_column
+):
+    *rows, first, second, third = survey(indexes.LEAST_ROWS + 3)
+    third["remark"] = rows[1]["remark"]
+    used = client.get("/v1/usage").json()["stored_bytes"]
+    id = client.upload(rows)
+    append(client, id, first, id_column)
+    with server.redis() as redis:
+        table = redis.hget(f"directsem:dataset:{id}", "table").decode()
+        before = redis.info("stats")["total_net_output_bytes"]
+        append(client, id, second, id_column)
+        reply = append(client, id, third, id_column)
+        # The ids alone are 100 kB as numbers, and more as text.
+        assert redis.info("stats")["total_net_output_bytes"] - before < 60_000
+        whole = client.post("/v1/datasets", json=[*rows, first, second, third]).json()
+        assert reply["columns"] == whole["columns"]
+        assert [append(client, id, row, id_column)["added"] for row in (rows[7], first, third)] == [0, 0, 0]
+        assert redis.keys(f"directsem:index:{table}:*")
+        client.delete(f"/v1/datasets/{id}/columns/remark").raise_for_status()
+        assert not redis.keys(f"directsem:index:{table}:*")
+        assert append(client, id, first | {"id": "new", "number": 5}, id_column)["added"] == 1
+        for gone in (id, whole["id"]):
+            client.delete(f"/v1/datasets/{gone}").raise_for_status()
+        assert not redis.keys(f"*{table}*") and client.get("/v1/usage").json()["stored_bytes"] == used
 
 
 def test_a_job_keeps_its_version_and_the_later_rows_go_with_the_dataset(server, client):

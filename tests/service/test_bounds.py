@@ -14,9 +14,10 @@ from tests.service.harness import Client, Server, is_alive, kill, problem, until
 from tests.service.surveys import MODEL, answers, as_csv, small_fit
 
 import directsem
+from directsem.jobs.planning import one_thread
 from directsem_service import embedded
 from directsem_service.offloading import CROWDING, Turns
-from directsem_worker import resources
+from directsem_worker import parts, resources, turns
 from directsem_worker.leases import Lease
 from directsem_worker.settings import WorkerSettings
 
@@ -102,6 +103,32 @@ def test_one_owner_s_short_jobs_leave_a_worker_for_the_others(lab):
         assert Lease.claim(store, "short", known=None, only=None).job_id == other
         for client, id in (*((lab.ada, id) for id in ids), (lab.ben, other)):
             client.delete(f"/v1/jobs/{id}").raise_for_status()
+
+
+def test_the_search_for_a_sample_size_takes_turns_and_finds_what_the_library_finds(lab, monkeypatch):
+    monkeypatch.setattr(turns, "TURN_SECONDS", 0)
+    monkeypatch.setattr(parts, "REPLAYS", 0)
+    study = {"population": "y ~ 0.1*x", "target": {"parameter": "y ~ x"}, "replications": 4500}
+    with lab.paused("long"), embedded.opened(WorkerSettings(data_dir=lab.data_dir)) as store, one_thread():
+        id, runner = lab.ada.submit({"kind": "simulate", **study}), turns.Runner(store, "long")
+
+        def after_a_turn():
+            runner.take_turn()
+            return lab.ada.job(id)
+
+        until(
+            lambda: (
+                after_a_turn() and any(b"/" in name for name in store.redis.hkeys(f"directsem:chunks:{id}"))
+            )
+        )
+        other = lab.ben.submit({"kind": "simulate", **study})
+        for _ in range(2):
+            runner.take_turn()
+        assert lab.ben.job(other)["status"] == "running"
+        lab.ben.delete(f"/v1/jobs/{other}").raise_for_status()
+        result = until(lambda: after_a_turn()["result"])
+        assert not store.redis.exists(f"directsem:chunks:{id}")
+    assert result == directsem.simulate(**study).model_dump(mode="json")
 
 
 OVERRUN = """

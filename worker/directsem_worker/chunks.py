@@ -18,12 +18,11 @@ Batch = dict[str, bytes | memoryview]
 _SHAPE = struct.Struct("<QQ")
 
 
-def batches(chunks: Mapping[int, Chunk]) -> Iterator[Batch]:
+def batches(chunks: Mapping[int | str, Chunk]) -> Iterator[Batch]:
     """The fields to store, about one piece's worth at a time."""
     batch: Batch = {}
     size = 0
     for index, chunk in chunks.items():
-        batch[str(index)] = _SHAPE.pack(*chunk.shape)
         values = np.ascontiguousarray(chunk, "<f8").ravel()
         for start in range(0, len(values), PIECE_VALUES):
             if size >= PIECE_VALUES:
@@ -32,6 +31,8 @@ def batches(chunks: Mapping[int, Chunk]) -> Iterator[Batch]:
             piece = values[start : start + PIECE_VALUES]
             batch[f"{index}:{start}"] = piece.data.cast("B")
             size += len(piece)
+        # Written last, so that its presence shows that the chunk is whole.
+        batch[str(index)] = _SHAPE.pack(*chunk.shape)
     yield batch
 
 
@@ -47,12 +48,15 @@ class StoredChunks(Sequence[Chunk]):
     def __getitem__(self, position: Any) -> Any:
         if isinstance(position, slice):
             return [self[index] for index in self._indices[position]]
-        index = self._indices[position]
-        chunk = np.empty(_SHAPE.unpack(self._field(str(index))))
+        return self.named(str(self._indices[position]))
+
+    def holds(self, name: str) -> bool:
+        return bool(self._store.redis.hexists(key("chunks", self._job_id), name))
+
+    def named(self, name: str) -> Chunk:
+        chunk = np.empty(_SHAPE.unpack(self._field(name)))
         for start in range(0, chunk.size, PIECE_VALUES):
-            chunk.ravel()[start : start + PIECE_VALUES] = np.frombuffer(
-                self._field(f"{index}:{start}"), "<f8"
-            )
+            chunk.ravel()[start : start + PIECE_VALUES] = np.frombuffer(self._field(f"{name}:{start}"), "<f8")
         return chunk
 
     def _field(self, name: str) -> bytes:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from directsem.errors import DirectSEMError
-from directsem.jobs.plan import Chunk, Plan
+from directsem.jobs.plan import Chunk, Memo, Plan
 from directsem.report.draws import Histogram, distributions
 from directsem.results.draws import DrawLayout
 from directsem.schema.results import FitResult, Result
@@ -46,11 +46,11 @@ def histograms(result: Result, layout: DrawLayout, chunks: Iterable[Chunk]) -> l
     return [each.histogram() for each in plotted]
 
 
-def finish(plan: Plan, chunks: Sequence[Chunk]) -> tuple[Result, Trace | None]:
+def finish(plan: Plan, chunks: Sequence[Chunk], memo: Memo) -> tuple[Result, Trace | None]:
     """The result, with a trace if the job has bootstrap draws."""
     layout = plan.draw_layout()
     if layout is None:
-        return plan.finish(chunks), None
+        return plan.finish_in_parts(chunks, memo), None
     read = _Checksummed(chunks)
     result = plan.finish(read)
     return result, Trace(

@@ -103,7 +103,12 @@ class Lease:
         return False
 
     def commit(
-        self, outcome: str, chunks: Mapping[int, Chunk], report: bytes = b"", trace: bytes = b"", **facts: Any
+        self,
+        outcome: str,
+        chunks: Mapping[int | str, Chunk],
+        report: bytes = b"",
+        trace: bytes = b"",
+        **facts: Any,
     ) -> bool:
         """Store the step's work, if the lease still holds."""
         if (

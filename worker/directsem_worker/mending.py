@@ -19,6 +19,7 @@ _DERIVED = (
     "jobs:",
     "datasets:",
     "aging:",
+    "index:",
     "turns:",
     "ready:",
     "steps:",

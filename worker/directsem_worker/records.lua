@@ -56,6 +56,15 @@ local function resize_table(id, owner, bytes)
   charge(owner, bytes)
 end
 
+local function index(id, position) return key('index', id, position) end
+
+local function drop_indexes(id, owner)
+  local name = key('table', id)
+  for position in string.gmatch(call('HGET', name, 'indexed') or '', '%d+') do call('UNLINK', index(id, position)) end
+  local bytes = count(name, 'index_bytes')
+  if call('HDEL', name, 'indexed', 'index_bytes') > 0 then resize_table(id, owner, 0 - bytes) end
+end
+
 -- Once its dataset has let go of a table, the rows that came after its jobs' versions are dropped.
 local function trim_table(id, owner)
   local name = key('table', id)
@@ -69,6 +78,7 @@ end
 
 local function release_table(id, owner, kind)
   local name = key('table', id)
+  if kind == 'dataset' then drop_indexes(id, owner) end
   if call('HINCRBY', name, 'holders', -1) <= 0 then
     charge(owner, -count(name, 'bytes'))
     for position = 0, count(name, 'width') - 1 do call('UNLINK', tail(id, position)) end
@@ -148,11 +158,37 @@ local function has_changed()
   return count(name, 'version') ~= args.version or count(name, 'erasures') ~= args.erasures
 end
 
+local function charge_index(bytes)
+  call('HINCRBY', key('table', args.table), 'index_bytes', bytes)
+  resize_table(args.table, args.owner, bytes)
+end
+
+-- An index is written as a draft with an expiry. It is of no use if the dataset has changed meanwhile.
+function operations.adopt_index()
+  local name, draft, made = key('table', args.table), key('index', args.draft), index(args.table, args.position)
+  if call('HGET', key('dataset', args.id), 'table') ~= args.table or has_changed() or call('EXISTS', made) == 1 then
+    call('UNLINK', draft)
+    return {'lost'}
+  end
+  call('RENAME', draft, made)
+  call('PERSIST', made)
+  call('HSET', name, 'indexed', (call('HGET', name, 'indexed') or '') .. ' ' .. args.position)
+  charge_index(args.bytes)
+  return {'ok'}
+end
+
 local function extend_table()
   local name, given = key('table', args.table), args.extension
   for position, cells in pairs(given.lists) do
     for start = 1, #cells, 1000 do
       call('RPUSH', tail(args.table, position), unpack(cells, start, math.min(start + 999, #cells)))
+    end
+    if call('EXISTS', index(args.table, position)) == 1 then
+      local bytes = 0
+      for _, cell in ipairs(cells) do
+        bytes = bytes + call('SADD', index(args.table, position), cell) * (#cell + args.member_bytes)
+      end
+      charge_index(bytes)
     end
   end
   for field, value in pairs(given.fields) do call('HSET', name, field, value) end
@@ -193,6 +229,7 @@ function operations.erase_column()
       end
       call('HSET', name, 'manifest', version.manifest)
       call('UNLINK', tail(version.id, version.position))
+      drop_indexes(version.id, args.owner)
       resize_table(version.id, args.owner, 0 - freed)
     end
   end
@@ -332,7 +369,7 @@ local function extend_lease(id, step) call('ZADD', key('leases'), now + args.lea
 
 local function holds_lease() return call('HGET', key('claims', args.id), args.step) == args.token end
 
--- A job's last step cannot be cut into turns. So that one process of each machine stays free for the others,
+-- A job's last step can seldom be cut into turns. So that one process of each machine stays free for the others,
 -- an owner who has `args.most` of those under way there is passed over.
 local function next_owner()
   local held = {}
@@ -406,6 +443,7 @@ function operations.commit()
   end_lease()
   if args.outcome == 'failed' then close(job, 'failed', 'error', ARGV[3])
   elseif args.outcome == 'succeeded' then close(job, 'succeeded', 'result', ARGV[3])
+  elseif args.outcome == 'paused' then offer_step(job, args.step)
   else
     call('HINCRBY', job.key, 'done', args.done)
     if call('HINCRBY', job.key, 'slices_done', 1) == tonumber(job.slices) then offer_step(job, job.slices) end

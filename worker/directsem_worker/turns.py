@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import redis
 
 from directsem.errors import DirectSEMError
-from directsem.jobs.plan import Plan
+from directsem.jobs.plan import Chunk, Plan
 from directsem_worker import draws
 from directsem_worker.broker import Waker
 from directsem_worker.chunks import StoredChunks
 from directsem_worker.jobs import Failure
 from directsem_worker.leases import Lease
 from directsem_worker.logs import log_fault
+from directsem_worker.parts import Parts, TurnOver
 from directsem_worker.store import OUTAGES, Store, require_format
 from directsem_worker.work import RELEASE, Queue, Work
 
@@ -71,7 +72,8 @@ class Runner:
         while lease and self._run(lease):
             # The first step pays for the set-up, so a turn is long enough to be worth that.
             ends = ends or began + min(TURN_SECONDS + 4 * (time.monotonic() - began), LONGEST_TURN_SECONDS)
-            if time.monotonic() > ends:
+            # A last step that goes on has had a whole turn.
+            if time.monotonic() > ends or (self._job and lease.step == self._job.work.slices):
                 self._await_storing()
                 self._waker.wake(self._queue)
                 return
@@ -122,7 +124,7 @@ class Runner:
     def _compute(self, lease: Lease) -> bool:
         job = self._load(lease)
         work = job.work
-        chunks = {}
+        chunks: dict[int | str, Chunk] = {}
         for index in work.chunks_of(lease.step) if lease.step < work.slices or not work.stride else ():
             if lease.lost:
                 return False
@@ -130,11 +132,15 @@ class Runner:
         if lease.step < work.slices:
             # One slice is stored while the next is computed.
             self._await_storing()
-            done = sum(work.chunk_sizes[index] for index in chunks)
+            done = sum(work.chunk_sizes[index] for index in work.chunks_of(lease.step))
             self._storing = self._writer.submit(lease.commit, "computed", chunks, done=done)
             return True
         stored = StoredChunks(self._store, job.id, len(work.chunk_sizes))
-        result, trace = draws.finish(job.plan, stored if work.stride else list(chunks.values()))
+        parts = Parts(stored, TURN_SECONDS)
+        try:
+            result, trace = draws.finish(job.plan, stored if work.stride else list(chunks.values()), parts)
+        except TurnOver:
+            return lease.commit("paused", parts.new)
         if lease.commit(
             "succeeded",
             chunks if work.keeps_draws else {},

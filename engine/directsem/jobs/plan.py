@@ -1,7 +1,7 @@
 """A checked job, cut into seeded chunks that may run in any order on any machine."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from directsem.results.draws import DrawLayout
 from directsem.schema.results import Result
 
 type Chunk = NDArray[np.float64]
+type Memo = Callable[[str, Callable[[], Chunk]], Chunk]
+"""Gives the chunk of this name, from an earlier call or else by computing it."""
 
 CHUNK_SECONDS = 0.15
 
@@ -31,6 +33,10 @@ class Plan(ABC):
     @abstractmethod
     def finish(self, chunks: Sequence[Chunk]) -> Result:
         """The result, from every chunk. Each is read once, so the sequence may be lazy."""
+
+    def finish_in_parts(self, chunks: Sequence[Chunk], memo: Memo) -> Result:
+        """The same. Work that only the chunks can decide on goes through `memo`, which may interrupt it."""
+        return self.finish(chunks)
 
     def draw_layout(self) -> DrawLayout | None:
         """Where the chunks hold any bootstrap draws."""

@@ -1,6 +1,7 @@
 """The plan of a Monte Carlo or power study."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -9,7 +10,7 @@ from directsem.errors import DirectSEMError, invalid, suggestion
 from directsem.inference.fit import IMPROPER
 from directsem.inference.sandwich import analytic
 from directsem.inference.uncertainty import critical_value
-from directsem.jobs.plan import Chunk, Plan, chunk_size
+from directsem.jobs.plan import Chunk, Memo, Plan, chunk_size
 from directsem.limits import Limits
 from directsem.model.syntax import parse
 from directsem.numerics.batching import stretches
@@ -144,13 +145,20 @@ class StudyPlan(Plan):
                 )
                 yield StudyRow(**(label | fields | counts), estimator=settings.name, n=n, note=note)
 
-    def _search(self, target: PowerTarget, rows: dict[int, list[StudyRow]], method: int) -> SampleSize:
+    def _search(
+        self, target: PowerTarget, rows: dict[int, list[StudyRow]], method: int, memo: Memo
+    ) -> SampleSize:
         """One estimator's sample size. The sizes that it simulates join `rows`."""
         study, replications = self.study, self.request.replications
 
         def power(n: int) -> float:
             if n not in rows:
-                rows[n] = list(self._rows(n, study.run(n, slice(0, replications), study.cost(n)[1])))
+                seconds, batch = study.cost(n)
+                parts = [
+                    memo(f"{n}/{some.start}", partial(study.run, n, some, batch))
+                    for some in stretches(replications, chunk_size(seconds, batch))
+                ]
+                rows[n] = list(self._rows(n, np.concatenate(parts, axis=1)))
             row = rows[n][method * len(study.quantities) + self.target]
             # A sample without a test cannot find the effect.
             return (row.power or 0.0) * (row.used / replications)
@@ -191,15 +199,20 @@ class StudyPlan(Plan):
                 "variance 1. 'true' is each value after standardising.",
             )
 
-    @quietly
     def finish(self, chunks: Sequence[Chunk]) -> StudyResult:
+        return self.finish_in_parts(chunks, lambda _, compute: compute())
+
+    @quietly
+    def finish_in_parts(self, chunks: Sequence[Chunk], memo: Memo) -> StudyResult:
         request, study, rows, pending = self.request, self.study, dict[int, list[StudyRow]](), []
         for (n, some, _), chunk in zip(self._chunks, chunks, strict=True):
             pending.append(chunk)
             if some.stop == request.replications:
                 rows[n], pending = list(self._rows(n, np.concatenate(pending, axis=1))), []
         methods = range(len(study.methods))
-        needed = [self._search(request.target, rows, method) for method in methods] if request.target else []
+        needed = (
+            [self._search(request.target, rows, method, memo) for method in methods] if request.target else []
+        )
         summary = [row for n in sorted(rows) for row in rows[n]]
         named = {
             *ModelOptions.model_fields,
