@@ -32,6 +32,8 @@ class Needs:
     """Whether a row with gaps needs an item of every factor."""
     full_information: bool = False
     """Whether `auto` means `fiml`."""
+    complete: tuple[str, ...] = ()
+    """The columns in which a row may have no gap."""
 
 
 def missing_method(
@@ -44,7 +46,7 @@ def missing_method(
     obstacle, variables = None, len(table.observed) + len(needs.columns)
     if table.products and not needs.full_information:
         obstacle = "the model has products"
-    elif ordinal:
+    elif ordinal and not table.products:
         obstacle = "some items are ordinal"
     elif variables > em.MAX_VARIABLES:
         obstacle = f"the model has more than its limit of {em.MAX_VARIABLES} variables"
@@ -58,6 +60,8 @@ def missing_method(
         return (
             ("listwise", f"Full-information ML was not used, as {obstacle}.") if obstacle else ("fiml", None)
         )
+    if table.products and not ordinal:
+        return "available", None
     # With fewer rows EM is singular in too many resamples, as benchmarks/missing.py shows.
     if rows < (needed := 3 + 35 * share) * variables:
         obstacle = obstacle or f"with {share:.0%} of cells missing it needs {needed:.1f} rows a variable"
@@ -67,7 +71,8 @@ def missing_method(
 def usable_rows(method: Missing, present: Array, table: Table, names: Sequence[str], needs: Needs) -> Array:
     if method == "listwise":
         return present.all(axis=0)
+    usable = present.any(axis=0) & present[[names.index(name) for name in needs.complete]].all(axis=0)
     if method != "available" or not needs.every_factor:
-        return present.any(axis=0)
+        return usable
     blocks = [[names.index(item) for item in table.indicators.get(name, [name])] for name in table.structural]
-    return np.all([present[items].any(axis=0) for items in blocks], axis=0)
+    return usable & np.all([present[items].any(axis=0) for items in blocks], axis=0)

@@ -83,13 +83,6 @@ def _prepared(request: DataAnalysis, table: Table, outside: Sequence[str], colum
         if name not in names:
             hint = suggestion(name, names)
             raise invalid(f"'ordinal' names '{name}', which is not an observed variable of the model.{hint}")
-    if request.ordinal and not {name for parts in table.products for name in parts} <= set(
-        table.exogenous
-    ) - set(request.ordinal):
-        raise invalid(
-            "'ordinal' needs a linear model, as polychoric correlations say nothing of products. Only "
-            "covariates may be multiplied."
-        )
     stated = [p for p in table.parameters if not p.default]
     predictors = {name for p in stated if p.op == "~" for name in p.parts} - set(request.ordinal)
     predictors -= {p.lhs for p in stated if p.op != "~~" or p.lhs == p.rhs} | {

@@ -1,7 +1,7 @@
 """What every estimator provides. Only `estimate` and `linear_values` have no default."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -36,6 +36,8 @@ class Settings:
     interval: str = "percentile"
     level: float = 0.95
     seed: int = 1
+    ordinal: tuple[str, ...] = ()
+    """The request's, which are known before the data are seen."""
 
     def described(self, units: int | None = None) -> dict[str, Any]:
         """In the request's own terms. `units` is the number of rows or clusters."""
@@ -137,6 +139,8 @@ class Estimator[Own: Statistics](ABC):
     """Whether its paths can agree with ML's to first order, as they do for equally good items."""
     always_robust: ClassVar[bool] = False
     """Whether its analytic errors are a sandwich whatever `se` says."""
+    assumes_normal_factors: ClassVar[bool] = False
+    """Whether its products are biased if they are not, so that a fit is checked against one that is not."""
     missing_methods: ClassVar[tuple[str, ...]] = ("listwise", "two_stage", "available")
     """Those that it takes. If `fiml` is among them, that is what `auto` means."""
 
@@ -176,6 +180,11 @@ class Estimator[Own: Statistics](ABC):
     @classmethod
     def further_columns(cls, table: Table, method: Method) -> list[str]:
         """Those that it reads beyond the model's."""
+        return []
+
+    @classmethod
+    def complete_columns(cls, table: Table, ordinal: Collection[str]) -> list[str]:
+        """Those in which a row may have no gap."""
         return []
 
     @classmethod
@@ -234,6 +243,10 @@ class Estimator[Own: Statistics](ABC):
 
     def notices(self) -> Iterator[Notice]:
         return iter(())
+
+    def own_fit(self) -> dict[str, Any]:
+        """Fields of the result's `OverallFit` that only it can give."""
+        return {}
 
     def improper_parts(self, group: int, definite: bool) -> Iterator[str]:
         """What is improper beyond the table's own values."""

@@ -10,7 +10,7 @@ from directsem.model.compile import as_in_lavaan
 from directsem.model.table import Table
 from directsem.schema.request import Analysis, Method
 
-_ORDER = ("croon", "ml", "dwls", "2sls", "mom", "ridge")
+_ORDER = ("croon", "ml", "dwls", "lms", "2sls", "mom", "ridge")
 _LINEAR = _ORDER[:3]
 """A linear model that these refuse is not identified, even if 2SLS could find its slopes."""
 
@@ -67,7 +67,9 @@ def choose(request: Analysis, table: Table, rows: int) -> tuple[str, str]:
         return short[0], ""
     # The most general estimator's refusal names the real fault.
     latent_products = table.products and not as_in_lavaan(table).columns
-    general = "dwls" if table.ordinal else "croon" if latent_products else "ml"
+    general = (
+        ("lms" if latent_products else "dwls") if table.ordinal else "croon" if latent_products else "ml"
+    )
     return general if general in refused else found[0].name, ""
 
 

@@ -162,3 +162,10 @@ SAVALEI_INDICES = _article(
     "Multivariate Behavioral Research, 56",
     "390-407",
 )
+KLEIN = _article(
+    "Klein, A., & Moosbrugger, H.",
+    2000,
+    "Maximum likelihood estimation of latent interaction effects with the LMS method",
+    "Psychometrika, 65",
+    "457-474",
+)

@@ -8,6 +8,7 @@ from directsem.estimators.instruments.ridge import RidgeTwoStage
 from directsem.estimators.instruments.two_stage import TwoStage
 from directsem.estimators.likelihood.dwls import DiagonallyWeighted
 from directsem.estimators.likelihood.ml import MaximumLikelihood
+from directsem.estimators.lms.estimator import LatentModerated
 from directsem.estimators.proxies.estimator import Croon, MethodOfMoments
 from directsem.model.table import Table
 from directsem.schema.request import Method
@@ -21,6 +22,7 @@ ESTIMATORS: dict[str, type[Estimator[Any]]] = {
         Croon,
         MaximumLikelihood,
         DiagonallyWeighted,
+        LatentModerated,
     )
 }
 

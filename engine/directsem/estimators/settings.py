@@ -91,7 +91,17 @@ def resolve(
         limits.enforce("max_draws", draws, "'bootstrap.draws'")
         name = _unused_name(entry, method, estimator.name, [settings.name for settings in found])
         found.append(
-            Settings(name, estimator, method, se, draws, bootstrap.interval, request.level, request.seed)
+            Settings(
+                name,
+                estimator,
+                method,
+                se,
+                draws,
+                bootstrap.interval,
+                request.level,
+                request.seed,
+                tuple(request.ordinal),
+            )
         )
     return found
 
@@ -101,4 +111,7 @@ def needs_of(table: Table, methods: Sequence[Settings]) -> Needs:
         tuple(dict.fromkeys(name for s in methods for name in s.estimator.further_columns(table, s.method))),
         any(s.estimator.needs_every_factor for s in methods),
         all("fiml" in s.estimator.missing_methods for s in methods),
+        tuple(
+            dict.fromkeys(name for s in methods for name in s.estimator.complete_columns(table, s.ordinal))
+        ),
     )

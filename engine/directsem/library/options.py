@@ -49,7 +49,7 @@ class SmallSampleDict(TypedDict, total=False):
 
 
 class MethodDict(TypedDict, total=False):
-    estimator: Literal["2sls", "ridge", "mom", "croon", "ml", "dwls"] | None
+    estimator: Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | None
     """The default is `croon` where it can take the model, and otherwise `ml`, or `dwls` for ordinal
     items."""
     se: Literal["standard", "robust", "bootstrap", "jackknife", "replicate", "none"] | None
@@ -212,7 +212,9 @@ class NamedMethodDict(MethodDict, total=False):
 
 class CompareOptions(DataAnalysisDict, total=False):
     estimators: Required[
-        Sequence[Literal["2sls", "ridge", "mom", "croon", "ml", "dwls"] | NamedMethodDict | NamedMethod]
+        Sequence[
+            Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | NamedMethodDict | NamedMethod
+        ]
     ]
 
 
@@ -284,7 +286,7 @@ class StudyOptions(AnalysisDict, total=False):
     replications: int
     """Samples for each size."""
     estimators: Sequence[
-        Literal["2sls", "ridge", "mom", "croon", "ml", "dwls"] | NamedMethodDict | NamedMethod
+        Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | NamedMethodDict | NamedMethod
     ]
     standardized: bool | None
     """Derive error variances so that every variable has variance 1, and report on that scale.  Left out,

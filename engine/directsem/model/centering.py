@@ -23,7 +23,7 @@ def _rows_used(table: Table) -> dict[str, set[int]]:
     return {d.name: {rows[label] for label in labels_used([d.expression], definitions)} for d in definitions}
 
 
-def _lower_terms(parts: tuple[str, ...], movable: Collection[str]) -> Iterator[tuple[str, ...]]:
+def lower_terms(parts: tuple[str, ...], movable: Collection[str]) -> Iterator[tuple[str, ...]]:
     """The terms that moving the origins of `movable` brings out of a product.
 
     The last may be the constant.
@@ -38,7 +38,7 @@ def why_origins_matter(table: Table, movable: Collection[str]) -> Iterator[Direc
     definitions, tied = _rows_used(table), {row: c for c in table.constraints for row in c.weights}
     for row in table.product_rows:
         p = table.parameters[row]
-        for parts in _lower_terms(p.parts, movable):
+        for parts in lower_terms(p.parts, movable):
             lower = table.row.get(("~", p.lhs, *sorted(parts)) if parts else ("~1", p.lhs))
             term = f"'{p.lhs} ~ {':'.join(parts) or 1}'"
             both = [name for name, rows in definitions.items() if {row, lower} <= rows]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 from directsem.errors import invalid
 from directsem.limits import ACCEPTED, Limits
@@ -73,14 +74,19 @@ def compile_model(model: str | ModelSpec, limits: Limits, reading: Reading | Non
     return _compiled(statements, reading, limits)
 
 
+def reread(table: Table, **changes: Any) -> Table:
+    """The same statements under another reading."""
+    reading = replace(table.reading, **changes)
+    return table if reading == table.reading else _compiled(table.statements, reading, ACCEPTED)
+
+
 @lru_cache(maxsize=64)
 def as_in_lavaan(table: Table) -> Table:
     """The same model with thresholds for its ordinal variables, and with observed products as variables."""
     observed = bool(table.products) and all(
         name in table.observed for parts in table.products for name in parts
     )
-    reading = replace(table.reading, thresholds=bool(table.ordinal), product_columns=observed)
-    return table if reading == table.reading else _compiled(table.statements, reading, ACCEPTED)
+    return reread(table, thresholds=bool(table.ordinal), product_columns=observed)
 
 
 @lru_cache(maxsize=64)

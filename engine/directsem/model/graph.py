@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from directsem.errors import DirectSEMError
 from directsem.model.paths import reachable
+from directsem.model.statements import Parameter
 from directsem.model.table import Table
 from directsem.numerics.stacks import Array
 
@@ -31,20 +33,31 @@ class Graph:
         return ~self._with_error[:, [self.position[name] for name in errors]].any(axis=1)
 
 
-def require_structural_form(table: Table, what: str) -> None:
+def _unsupported(p: Parameter, what: str, problem: str) -> DirectSEMError:
+    return p.place.error("unsupported_model", f"{what} cannot be used here: {problem}.")
+
+
+def require_separate_indicators(table: Table, what: str) -> None:
     """Refuses a model that does not split into a measurement part and regressions among the rest."""
     structural = set(table.structural)
-    for row, p in enumerate(table.parameters):
+    for p in table.parameters:
         names = {p.lhs, *p.parts}
         indicator = min(names - structural, default=None)
         if p.op == "~" and indicator:
-            problem = f"the indicator '{indicator}' takes part in the regression '{p}'"
-        elif p.op == "~~" and p.value != 0 and indicator and names & structural:
-            problem = f"'{p}' correlates an indicator's error with a structural variable"
-        elif p.op == "~~" and not indicator and not p.free and (p.value != 0 or p.lhs == p.rhs):
-            problem = f"'{p}' is fixed; structural variances must be free, and covariances free or 0"
-        elif p.op == "~~" and not indicator and row in table.constrained:
-            problem = f"'{p}' is under an equality constraint"
-        else:
+            raise _unsupported(p, what, f"the indicator '{indicator}' takes part in the regression '{p}'")
+        if p.op == "~~" and p.value != 0 and indicator and names & structural:
+            raise _unsupported(p, what, f"'{p}' correlates an indicator's error with a structural variable")
+
+
+def require_structural_form(table: Table, what: str) -> None:
+    """Also refuses what restricts the structural variables' disturbances, other than zero covariances."""
+    require_separate_indicators(table, what)
+    structural = set(table.structural)
+    for row, p in enumerate(table.parameters):
+        if p.op != "~~" or not {p.lhs, *p.parts} <= structural:
             continue
-        raise p.place.error("unsupported_model", f"{what} cannot be used here: {problem}.")
+        if not p.free and (p.value != 0 or p.lhs == p.rhs):
+            problem = f"'{p}' is fixed; structural variances must be free, and covariances free or 0"
+            raise _unsupported(p, what, problem)
+        if row in table.constrained:
+            raise _unsupported(p, what, f"'{p}' is under an equality constraint")

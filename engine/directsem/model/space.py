@@ -80,6 +80,14 @@ class Space:
         weighted = blocks @ self.basis.reshape(self.groups, 1, len(matrices), self.size)
         return stacks.batch_last(self.basis.T @ np.concatenate(list(weighted), axis=1))
 
+    def closest(self, by_row: Array) -> Array:
+        """`nearest`, by plain distance."""
+        if self.basis is None:
+            return self.stacked(by_row)
+        return self.nearest(
+            by_row, np.broadcast_to(np.eye(len(by_row))[..., None], (len(by_row), *by_row.shape))
+        )
+
     def nearest(self, by_row: Array, metric: Array) -> Array:
         """c = (H'AH)⁻¹ H'A (x - o), the point nearest to x in the metric A. NaN if it is not unique."""
         gap = by_row - self.unstacked(np.repeat(self.offset[:, None], by_row.shape[1] // self.groups, axis=1))

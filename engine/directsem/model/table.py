@@ -209,13 +209,27 @@ class Table:
     def measurement(self) -> Table:
         """The loadings and errors alone, with the structural variables' covariances all free."""
         structural = set(self.structural)
-        kept = [i for i, p in enumerate(self.parameters) if p.op == "=~" or p.lhs not in structural]
-        kept += [self.intercept_row(name) for name in self.structural if name in self.latent]
-        pairs = [*((name, name) for name in self.structural), *combinations(self.structural, 2)]
+        # Where no loading gives a variable its unit, its variance does; and a response has no free origin.
+        responses = self.ordinal.keys() if self.reading.thresholds else set()
+        unscaled = [
+            n for n in self.structural if n in responses or (n in self.latent and n not in self.markers)
+        ]
+        kept = [
+            i for i, p in enumerate(self.parameters) if p.op in ("=~", "|", "~*~") or p.lhs not in structural
+        ]
+        kept += [
+            self.intercept_row(name) for name in self.structural if name in self.latent or name in responses
+        ]
+        kept += [self.variance_row(name) for name in unscaled]
+        variances = [(name, name) for name in self.structural if name not in unscaled]
+        columns = [name for name in self.structural if name in self.observed and name not in responses]
         parameters = [
             *(self.parameters[row] for row in kept),
-            *(Parameter(a, "~~", (b,), default=True) for a, b in pairs),
-            *(Parameter(name, "~1", (), default=True) for name in self.structural if name in self.observed),
+            *(
+                Parameter(a, "~~", (b,), default=True)
+                for a, b in [*variances, *combinations(self.structural, 2)]
+            ),
+            *(Parameter(name, "~1", (), default=True) for name in columns),
         ]
         return self.with_rows(parameters, {old: new for new, old in enumerate(kept)})
 

@@ -167,6 +167,11 @@ def is_definite(a: Array) -> Array:
     return _eliminate(a, None)[1].all(axis=0)
 
 
+def lower_root(a: Array) -> Array:
+    """Cholesky's L, with LL' = a."""
+    return transposed(_eliminate(a, None)[0]) * np.tri(len(a))[..., None]
+
+
 def solve(a: Array, b: Array) -> tuple[Array, Array]:
     """a^- b for symmetric `a`, by a generalised inverse, and whether `a` is positive definite."""
     if b.size and (roots := _roots(a)):

@@ -9,7 +9,7 @@ from directsem.estimators.registry import ESTIMATORS
 from directsem.report.outline import outline
 from directsem.report.preparation import preparation
 from directsem.report.wording import counted, has_instruments, percent
-from directsem.schema.results import CompareResult, FitResult, Result, StudyResult, named_fits
+from directsem.schema.results import CompareResult, FitResult, StudyResult, named_fits
 
 _INTERVALS = {
     "percentile": "percentile",
@@ -47,7 +47,9 @@ _MISSING = {
 class Methods:
     """`paragraphs` is the text, and `cited` the works that it names."""
 
-    def __init__(self, result: Result, reading_notes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, result: FitResult | CompareResult | StudyResult, reading_notes: Sequence[str] = ()
+    ) -> None:
         self.cited: set[works.Work] = set()
         self._reading_notes, self._centered = reading_notes, result.options.get("center") is not False
         table = outline(result)

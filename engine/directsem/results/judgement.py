@@ -92,6 +92,7 @@ def judge(estimates: Estimates, optional: Optional) -> Judgement:
     overall = optional("Overall fit", lambda: overall_fit(fit, reference), None) or overall_fit(
         fit, "A matrix is singular."
     )
+    overall = overall.model_copy(update=estimator.own_fit())
     overall.products = optional("The test of the products", lambda: _product_test(estimates), None)
     residuals, inflation = None, 1.0
     if not (fit.table.reading.thresholds or fit.table.restrictions):

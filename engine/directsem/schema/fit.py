@@ -37,6 +37,19 @@ class Convergence(Record):
     iterations: int
 
 
+class Quadrature(Record):
+    """How `lms` integrated, and whether more nodes would change its result."""
+
+    factors: list[str]
+    """One for each dimension."""
+    nodes: int
+    """In each dimension."""
+    checked_with: int
+    change: Number
+    """The most that `checked_with` nodes would move an estimate, in standard errors."""
+    enough: bool
+
+
 class OverallFit(Indices):
     """The model's fit by ML, or with ordinal items by DWLS.
 
@@ -63,7 +76,10 @@ class OverallFit(Indices):
     """
     srmr: Number = None
     log_likelihood: Number = None
-    """Given any exogenous observed predictors."""
+    """Given any exogenous observed predictors.
+
+    Under `lms` it is the whole model's, as are `aic` and `bic`.
+    """
     parameters: int | None = None
     """The count in `aic` and `bic`."""
     aic: Number = None
@@ -76,6 +92,17 @@ class OverallFit(Indices):
     """Joint test that the estimator's standardised paths equal those of this fit."""
     products: Test | None = None
     """Joint test that every product's coefficient is zero."""
+    likelihood_ratio: Test | None = None
+    """Under `lms`, the same by the likelihood ratio against the model without products."""
+    structural: Test | None = None
+    """Where `scope` is `measurement`: joint test of the paths that the model omits, fixes or ties."""
+    squares: Test | None = None
+    """Joint test of the squares that the model's interactions omit."""
+    normal_factors: Test | None = None
+    """Under `lms`: joint test that its products equal those of an estimator that does not assume
+    normality.
+    """
+    quadrature: Quadrature | None = None
     residuals: list[Matrix] = Field(default_factory=list)
     """Observed minus implied correlations."""
     note: str | None = None

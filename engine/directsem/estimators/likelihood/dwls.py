@@ -89,6 +89,12 @@ class DiagonallyWeighted(Iterative):
         super().accept(table, method)
         if not table.ordinal:
             raise invalid("'dwls' needs 'ordinal' items.")
+        if not {name for parts in table.products for name in parts} <= set(table.exogenous) - set(
+            table.ordinal
+        ):
+            raise invalid(
+                "'dwls' takes only products of covariates, as polychoric correlations say nothing of others."
+            )
         if len(table.observed) > em.MAX_VARIABLES:
             raise DirectSEMError(
                 "limit_exceeded", f"'dwls' takes at most {em.MAX_VARIABLES} observed variables."

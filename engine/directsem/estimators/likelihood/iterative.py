@@ -163,12 +163,7 @@ class Iterative(Estimator[TableValues]):
         """`shrinkage` multiplies the free loadings, which leaves each factor close to its marker."""
         table, values = self.fitted_paths.table, or_zero(self.starting_values(cautious))
         values[[row for row in table.rows("=~") if table.parameters[row].free]] *= shrinkage
-        space, values = self.space, values[self.space.rows]
-        if space.basis is None:
-            return space.stacked(values)
-        return space.nearest(
-            values, np.broadcast_to(np.eye(len(values))[..., None], (len(values), *values.shape))
-        )
+        return self.space.closest(values[self.space.rows])
 
     @cached_property
     def minimum(self) -> Minimum:

@@ -1,6 +1,5 @@
 """`ml`: maximum likelihood, with full information where cells are missing."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,7 +12,7 @@ from directsem.estimators import references as works
 from directsem.estimators.base import Context, Influence, Settings
 from directsem.estimators.likelihood.corrections import residual_trace
 from directsem.estimators.likelihood.iterative import ChiSquare, Iterative, TableValues
-from directsem.estimators.likelihood.saturated import Saturated, saturated_value
+from directsem.estimators.likelihood.saturated import Saturated, criteria, log_likelihood
 from directsem.estimators.likelihood.start import starting_values
 from directsem.estimators.likelihood.tables import independence, require_identified_by_ml, with_auxiliary
 from directsem.model.table import Table
@@ -309,26 +308,9 @@ class MaximumLikelihood(Iterative):
         )
 
     def criteria(self) -> dict[str, float]:
-        """As in lavaan, the likelihood is conditional on exogenous observed predictors."""
-        sample, exogenous = self.sample, list(self.table.exogenous)
-        log_likelihood = self._log_likelihood(self.local.by_group, self.sources)
-        count = self.free_count - (0 if self.has_means else self.fitted_paths.size)
-        if q := len(exogenous):
-            given = Sources(sample.select(exogenous), unbiased=False)
-            log_likelihood -= self._log_likelihood(saturated_value(given), given)
-            count -= self.groups * (q * (q + 1) // 2 + q * self.has_means)
-        return {
-            "log_likelihood": log_likelihood,
-            "parameters": count,
-            "aic": 2 * count - 2 * log_likelihood,
-            "bic": math.log(sample.n) * count - 2 * log_likelihood,
-        }
-
-    def _log_likelihood(self, by_group: Array, sources: Sources) -> float:
-        cells: float = sources.each[0].size * self.sample.n
-        if self.sample.incomplete:
-            cells = sum(float(source.weighted(~np.isnan(source.values[0])).sum()) for source in sources.each)
-        return float(-(np.array(self.sample.counts) @ by_group + cells * math.log(2 * math.pi)) / 2)
+        sample = self.sample
+        value = log_likelihood(sample, float(self.local.value[0]))
+        return criteria(sample, self.table.exogenous, value, self.free_count, self.has_means)
 
     def residual_moments(self) -> tuple[Array, Array, Array | None]:
         p, implied, (mean, covariance) = self.paths.size, self.local.implied, self._plain(self.sources.base)

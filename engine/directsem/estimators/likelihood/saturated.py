@@ -1,6 +1,7 @@
 """The model with free means and covariances, against which `ml` tests. Arrays have the groups first."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from directsem.estimators.likelihood.corrections import normal_metric
 from directsem.moments.em import ExpectationMaximization
-from directsem.moments.sample import Sources
+from directsem.moments.sample import Sample, Sources
 from directsem.numerics import stacks
 from directsem.numerics.batching import CACHE_CELLS, stretches
 from directsem.numerics.stacks import Array, upper_triangle
@@ -31,6 +32,36 @@ def saturated_value(sources: Sources) -> Array:
             )
             value[group] += (own + for_gaps)[0] - log_determinant[group] - len(precision)
     return value
+
+
+def log_likelihood(sample: Sample, value: float) -> float:
+    """-(N F + cells x log 2π) / 2, from F's `value` for the sample's columns."""
+    cells: float = len(sample.names) * sample.n
+    if sample.incomplete:
+        present = np.count_nonzero(~np.isnan(sample.values[0]), axis=0)
+        cells = present.sum() if sample.weights is None else present @ sample.weights
+    return float(-(sample.n * value + cells * math.log(2 * math.pi)) / 2)
+
+
+def criteria(
+    sample: Sample, exogenous: Sequence[str], joint: float, free: int, has_means: bool
+) -> dict[str, Any]:
+    """From the `joint` log-likelihood of all columns. As in lavaan, the one given is conditional on the
+    `exogenous` ones, and a model without a mean structure does not count its intercepts.
+    """
+    count = free - (0 if has_means else len(sample.names))
+    if q := len(exogenous):
+        given = sample.select(exogenous)
+        joint -= log_likelihood(
+            given, saturated_value(Sources(given, unbiased=False)) @ given.counts / given.n
+        )
+        count -= len(sample.counts) * (q * (q + 1) // 2 + q * has_means)
+    return {
+        "log_likelihood": joint,
+        "parameters": count,
+        "aic": 2 * count - 2 * joint,
+        "bic": math.log(sample.n) * count - 2 * joint,
+    }
 
 
 class Saturated:

@@ -1,0 +1,111 @@
+"""The likelihood of one sample as an objective: its rows' posteriors, summed in stretches and over groups."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from directsem.estimators.lms.form import Form
+from directsem.estimators.lms.posterior import Answers, Posterior
+from directsem.estimators.lms.quadrature import Placement
+from directsem.model.space import Space
+from directsem.numerics.batching import CACHE_CELLS, KEPT_CELLS, stretches
+from directsem.numerics.stacks import Array
+
+_MOST_MOVES = 10
+_SETTLED = 0.4
+"""In a row's own standard deviations. Nodes that were this near find its posterior at once."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each group's answers, and weights on its rows that average 1 over all groups."""
+
+    answers: Sequence[Answers]
+    weights: Sequence[Array]
+
+
+class Marginal:
+    """F = -2 log L / N, less its constant, near one point: a batch of one."""
+
+    def __init__(self, form: Form, space: Space, point: Array, groups: Groups, points: int) -> None:
+        self.form, self.space, self.point, self.groups, self.points = form, space, point, groups, points
+        self.values = space.values(point)
+        self.implied = form.paths.implied(form.normal_values(self.values))
+        self.n, self.nodes = sum(map(len, groups.weights)), points ** len(form.factors)
+        self._kept: dict[int, list[Posterior]] = {}
+
+    @cached_property
+    def _sums(self) -> tuple[Array, Array]:
+        """The log-likelihood and its score in the table's rows, from one pass."""
+        value, score = np.zeros(1), np.zeros(self.values.shape)
+        for group in range(self.space.groups):
+            for posterior, weights in self.posteriors(group):
+                value += weights @ posterior.log_likelihood
+                score[:, group] += posterior.score(weights)
+        return value, score
+
+    @property
+    def value(self) -> Array:
+        return -2 * self._sums[0] / self.n
+
+    @cached_property
+    def gradient(self) -> Array:
+        return -2 * self.space.reduce(self._sums[1][self.space.rows]) / self.n
+
+    def posteriors(self, group: int) -> Iterator[tuple[Posterior, Array]]:
+        """For each stretch of the group's rows, with their weights."""
+        form, answers, weights = self.form, self.groups.answers[group], self.groups.weights[group]
+        count, implied = len(form.normal_fitted), self.implied.of(np.array([group]))
+        cells = max(self.nodes * count, count**2 if answers.patterns.shape[1] > 1 else 0, form.paths.size**2)
+        found: Iterable[Posterior] = self._kept.get(group) or (
+            Posterior(form, self.values[:, group], implied, answers, rows, self.points)
+            for rows in stretches(len(weights), 32 * CACHE_CELLS // cells)
+        )
+        if self.n * (self.nodes * len(form.varying) + 20 * self.points * len(form.items)) <= KEPT_CELLS:
+            found = self._kept[group] = list(found)
+        return ((posterior, weights[posterior.rows]) for posterior in found)
+
+    @cached_property
+    def derivatives(self) -> tuple[Array, Array]:
+        """`Posterior.derivatives` in the rows that are fitted, with the groups last."""
+        rows, found = self.space.rows, []
+        for group in range(self.space.groups):
+            parts = [each.derivatives(weights) for each, weights in self.posteriors(group)]
+            found.append([np.sum(each, axis=0) for each in zip(*parts, strict=True)])
+        information, slopes = (np.stack(each, axis=-1) for each in zip(*found, strict=True))
+        return information[rows[:, None], rows], slopes[:, rows]
+
+    def statistics(self, group: int) -> Array:
+        """The group's mean of `Posterior.statistics`."""
+        total = np.sum([each.statistics() @ weights for each, weights in self.posteriors(group)], axis=0)
+        return np.asarray(total / self.groups.weights[group].sum())
+
+    def _score_products(self, group: int) -> Array:
+        rows = self.space.rows
+        parts = ((each.row_scores()[rows], weights) for each, weights in self.posteriors(group))
+        return np.asarray(sum(scores * weights @ scores.T for scores, weights in parts))
+
+    def curvature(self, members: Array, expected: bool) -> Array:
+        """The `expected` one is the mean product of the rows' scores."""
+        groups = range(self.space.groups)
+        matrices = (
+            np.stack([*map(self._score_products, groups)], axis=-1) if expected else self.derivatives[0]
+        )
+        return 2 * self.space.reduce_both(matrices) / self.n
+
+    def replaced(self, points: int) -> Marginal:
+        """With this many nodes, which have been moved to the rows' posteriors until they stay there."""
+        current = self
+        for _ in range(_MOST_MOVES):
+            moved, distance = [], 0.0
+            for group, answers in enumerate(self.groups.answers):
+                pairs = [(each.placement, each.placed()) for each, _ in current.posteriors(group)]
+                moved.append(replace(answers, placement=Placement.joined([new for _, new in pairs])))
+                distance = max(distance, *(new.distance(old) for old, new in pairs))
+            groups = replace(self.groups, answers=moved)
+            if not distance > _SETTLED:
+                break
+            current = Marginal(self.form, self.space, self.point, groups, self.points)
+        return Marginal(self.form, self.space, self.point, groups, points)
