@@ -49,7 +49,7 @@ def public(name):
         (LINEAR + "\nA =~ b2", {"ordinal": ITEMS}, "dwls", "b2"),
         (LINEAR + " + x", {"ordinal": ITEMS}, "dwls", "covariates"),
         (MEASUREMENT + "B ~ a*A\na > 0", {}, "ml", "a > 0"),
-        (CURVED + "\nA =~ c3", {}, "2sls", "c3"),
+        (CURVED + "\nA =~ c3", {}, "lms", "c3"),
         (LINEAR, {"instruments": "sums"}, "2sls", "instruments"),
         (LINEAR, {"ridge": {"penalty": 1}}, "ridge", "ridge"),
         (LINEAR, {"missing": "fiml"}, "ml", "fiml"),

@@ -237,7 +237,9 @@ def test_scores_line_up_with_the_rows_received(estimator):
     data = three_factors(200) | {"g": np.arange(200) % 2}
     data["a2"][[3, 50]] = np.nan
     scores = factor_scores(
-        directsem.fit(CURVED, data, estimator=estimator, group="g"), CURVED, columns_from(data)
+        directsem.fit(CURVED, data, estimator=estimator, group="g", missing="listwise"),
+        CURVED,
+        columns_from(data),
     )
     assert list(scores) == ["A", "B", "C"]
     assert np.flatnonzero(np.isnan(scores["B"])).tolist() == [3, 50]

@@ -11,6 +11,7 @@ from directsem.data.missing import Needs
 from directsem.data.rows import Intake, from_columns
 from directsem.errors import DirectSEMError
 from directsem.estimators.instruments.system import outside_instruments
+from directsem.estimators.registry import ESTIMATORS
 from directsem.limits import ACCEPTED
 from directsem.model.compile import compile_model
 from directsem.model.reading import Reading
@@ -142,7 +143,14 @@ def _intake(fits: Sequence[FitResult], model: Any, columns: Columns) -> Intake:
         outside = {n: None for own in given if isinstance(own, dict) for n in outside_instruments(table, own)}
         outside |= {name: None for fit in fits for name in fit.options.get("auxiliary") or ()}
         needs = Needs(
-            tuple(outside), any(fit.factors[0].weights is not None for fit in fits), request.missing == "fiml"
+            tuple(outside),
+            any(fit.factors[0].weights is not None for fit in fits),
+            request.missing == "fiml",
+            tuple(
+                name
+                for fit in fits
+                for name in ESTIMATORS[fit.estimator].complete_columns(table, request.ordinal)
+            ),
         )
         intake = from_columns(request, table, needs, columns, ACCEPTED)
         intake = replace(
