@@ -12,12 +12,20 @@ from pydantic import BaseModel
 from directsem.estimators.registry import ESTIMATORS
 from directsem.files import ImportOptions
 from directsem.schema.base import Strict
-from directsem.schema.request import CompareRequest, EstimatorName, FitRequest, ModelOptions, StudyRequest
+from directsem.schema.request import (
+    CompareRequest,
+    EstimatorName,
+    FitRequest,
+    InvarianceRequest,
+    ModelOptions,
+    StudyRequest,
+)
 
 FILE = Path(__file__).parents[1] / "engine/directsem/library/options.py"
 KEYWORDS: dict[str, tuple[type[BaseModel], set[str]]] = {
     "FitOptions": (FitRequest, {"kind", "model"}),
     "CompareOptions": (CompareRequest, {"kind", "model"}),
+    "InvarianceOptions": (InvarianceRequest, {"kind", "model"}),
     "StudyOptions": (StudyRequest, {"kind", "population"}),
     "CheckOptions": (ModelOptions, set()),
     "ReadOptions": (ImportOptions, set()),

@@ -1,7 +1,19 @@
 """Structural equation models by direct, non-iterative methods."""
 
-from directsem.api import check, compare, fit, read, simulate
+from directsem.api import check, compare, fit, invariance, read, simulate
 from directsem.errors import DirectSEMError
-from directsem.library.results import Comparison, Fit, Study
+from directsem.library.results import Comparison, Fit, Invariance, Study
 
-__all__ = ["Comparison", "DirectSEMError", "Fit", "Study", "check", "compare", "fit", "read", "simulate"]
+__all__ = [
+    "Comparison",
+    "DirectSEMError",
+    "Fit",
+    "Invariance",
+    "Study",
+    "check",
+    "compare",
+    "fit",
+    "invariance",
+    "read",
+    "simulate",
+]

@@ -16,12 +16,26 @@ from directsem.files import Imported, ImportLimits, ImportOptions, read_file
 from directsem.jobs.check import explain
 from directsem.jobs.planning import needed_columns
 from directsem.library import running
-from directsem.library.options import CheckOptions, CompareOptions, FitOptions, ReadOptions, StudyOptions
-from directsem.library.results import Comparison, Fit, Source, Study
+from directsem.library.options import (
+    CheckOptions,
+    CompareOptions,
+    FitOptions,
+    InvarianceOptions,
+    ReadOptions,
+    StudyOptions,
+)
+from directsem.library.results import Comparison, Fit, Invariance, Source, Study
 from directsem.limits import DEFAULT_LIMITS, Limits
 from directsem.schema.check import ModelCheck
 from directsem.schema.model import ModelSpec
-from directsem.schema.request import CompareRequest, FitRequest, ModelOptions, Request, StudyRequest
+from directsem.schema.request import (
+    CompareRequest,
+    FitRequest,
+    InvarianceRequest,
+    ModelOptions,
+    Request,
+    StudyRequest,
+)
 from directsem.schema.results import FitResult
 from directsem.studies.population import study_of
 
@@ -32,7 +46,10 @@ def _validated[Schema: BaseModel](schema: type[Schema], fields: Mapping[str, Any
     try:
         return schema.model_validate(fields)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        problems = (
+            f"{'.'.join(map(str, e['loc']))}: {e['msg']}".removeprefix(": Value error, ")
+            for e in error.errors()
+        )
         raise DirectSEMError("invalid_request", "; ".join(problems)) from None
 
 
@@ -96,16 +113,30 @@ def fit(
 
 @_with_keywords(CompareOptions)
 def compare(
-    model: Model,
+    model: Model | None = None,
     data: Any = None,
     *,
     limits: Limits = DEFAULT_LIMITS,
     progress: bool | None = None,
     **options: Unpack[CompareOptions],
 ) -> Comparison:
-    """Fits a model with each of `estimators=`, on the same rows and draws."""
-    request = _validated(CompareRequest, {"model": model, **options})
+    """Fits a model with each of `estimators=`, or each of `models=`, on the same rows and draws."""
+    request = _validated(CompareRequest, {**options} if model is None else {"model": model, **options})
     return cast(Comparison, _run(request, data, limits, progress))
+
+
+@_with_keywords(InvarianceOptions)
+def invariance(
+    model: Model,
+    data: Any,
+    *,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: bool | None = None,
+    **options: Unpack[InvarianceOptions],
+) -> Invariance:
+    """Tests whether a model's scales measure alike across the groups of `group=`, or across `waves=`."""
+    request = _validated(InvarianceRequest, {"model": model, **options})
+    return cast(Invariance, _run(request, data, limits, progress))
 
 
 @_with_keywords(StudyOptions)

@@ -20,8 +20,8 @@ lazy from pydantic import ValidationError
 lazy from pydantic_settings import SettingsError
 
 lazy from directsem.errors import DirectSEMError
-lazy from directsem.library.results import write_report
-lazy from directsem_service import backups, embedded, keys, local, supervisor, usage
+lazy from directsem.library.results import figures_of_cases, write_report
+lazy from directsem_service import backups, embedded, exports, keys, local, supervisor, usage
 lazy from directsem_service.app import serve_api
 lazy from directsem_service.parsing import invalid, json_object
 lazy from directsem_service.repair import repair
@@ -74,6 +74,23 @@ Report = Annotated[
         dir_okay=False,
         callback=_report_file,
         help="Also write a report: HTML, or Word for .docx.",
+    ),
+]
+
+
+def _cases_file(path: Path | None) -> Path | None:
+    # The data are often a CSV file too.
+    if path and path.is_file():
+        with path.open("rb") as file:
+            if not file.read(40).startswith('\ufeff"row","distance",'.encode()):
+                raise typer.BadParameter(f"{path} exists and holds something else, so it is left alone.")
+    return path
+
+
+Cases = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE", dir_okay=False, callback=_cases_file, help="Also write each row's figures, as CSV."
     ),
 ]
 
@@ -168,12 +185,19 @@ def worker(
 
 
 def _run_locally(
-    fields: dict[str, Any], data_file: Path | None, read: str | None, as_json: bool, report: Path | None
+    fields: dict[str, Any],
+    data_file: Path | None,
+    read: str | None,
+    as_json: bool,
+    report: Path | None,
+    cases: Path | None,
 ) -> None:
     result = local.run(fields, data_file, local.option_object(read, "--read"), _settings())
     typer.echo(result.model_dump_json() if as_json else str(result))
     if report:
         write_report(result, report)
+    if cases:
+        cases.write_bytes(b"".join(exports.row_table(figures_of_cases(result))))
 
 
 @app.command()
@@ -206,6 +230,7 @@ def fit(
     read: Read = None,
     as_json: AsJson = False,
     report: Report = None,
+    cases: Cases = None,
 ) -> None:
     """Fit a model to a data file, with no server."""
     _load_engine()
@@ -216,7 +241,7 @@ def fit(
         **{"weights": weights, "cluster": cluster, "strata": strata, "group": group},
     }
     fields = local.merged(local.option_object(options, "--options"), flags)
-    _run_locally(fields, data_file, read, as_json, report)
+    _run_locally(fields, data_file, read, as_json, report, cases)
 
 
 @app.command()
@@ -226,10 +251,13 @@ def run(
     read: Read = None,
     as_json: AsJson = False,
     report: Report = None,
+    cases: Cases = None,
 ) -> None:
-    """Run a fit, comparison or study from its JSON request, with no server."""
+    """Run a job of any kind from its JSON request, with no server."""
     _load_engine()
-    _run_locally(json_object(request_file.read_bytes(), str(request_file)), data_file, read, as_json, report)
+    _run_locally(
+        json_object(request_file.read_bytes(), str(request_file)), data_file, read, as_json, report, cases
+    )
 
 
 @app.command()

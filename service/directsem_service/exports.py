@@ -1,7 +1,7 @@
 """CSV files for Excel and R: UTF-8 with a byte-order mark, text quoted, missing values empty."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -10,10 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
-from directsem.results.scores import factor_scores
-from directsem.results.tables import parameter_columns
-from directsem_worker.jobs import FinishedJob
-from directsem_worker.work import RELEASE
+from directsem.jobs.planning import case_figures
+from directsem.results.tables import parameter_columns, scores_of
+lazy from directsem_worker.jobs import FinishedJob
+lazy from directsem_worker.work import RELEASE
 
 BLOCK_CELLS = 2**19
 # Where the list separator is a semicolon, Excel also starts a cell after one, or after a line break.
@@ -60,6 +60,11 @@ def _numbered(counter: str, names: Sequence[str], blocks: Iterable[NDArray[np.fl
             written += len(rows)
 
 
+def row_table(columns: Mapping[str, NDArray[np.float64]]) -> Iterator[bytes]:
+    """Numbers for each row of the data."""
+    return _numbered("row", list(columns), [np.column_stack(list(columns.values()))])
+
+
 def draws_csv(job: FinishedJob) -> Iterator[bytes]:
     layout = job.draw_layout()
     blocks = layout.rows(job.chunks())
@@ -71,8 +76,11 @@ def draws_csv(job: FinishedJob) -> Iterator[bytes]:
 
 
 def scores_csv(job: FinishedJob) -> Iterator[bytes]:
-    scores = factor_scores(job.parsed(), from_json(job.request).get("model"), job.columns())
-    return _numbered("row", list(scores), [np.column_stack(list(scores.values()))])
+    return row_table(scores_of(job.parsed(), from_json(job.request), job.columns()))
 
 
-FILES = {"parameters": parameters_csv, "draws": draws_csv, "scores": scores_csv}
+def cases_csv(job: FinishedJob) -> Iterator[bytes]:
+    return row_table(case_figures(from_json(job.request), job.columns()))
+
+
+FILES = {"cases": cases_csv, "parameters": parameters_csv, "draws": draws_csv, "scores": scores_csv}

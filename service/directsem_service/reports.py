@@ -26,6 +26,8 @@ def typed_diagram(_: Store, settings: Settings, body: Body) -> str:
 
 def job_diagram(store: Store, _: Settings, id: str, owner: str, options: dict[str, Any]) -> str:
     result = FinishedJob.read(store, id, owner).parsed()
+    if result.kind == "invariance":
+        raise DirectSEMError("no_result", "A test of invariance has no diagram. Fit one step's model for it.")
     return str(diagram.result_diagram(result, options["values"], options["group"], options["estimator"]))
 
 

@@ -83,3 +83,12 @@ def test_a_mistake_is_one_line_that_names_it(files, flags, named):
 def test_help_does_not_load_the_engine():
     code = "import sys, directsem_service.cli; print({'numpy', 'pydantic', 'redis'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_cases_are_written_and_never_replace_the_data(files):
+    target, before = files[1].with_name("cases.csv"), files[1].read_bytes()
+    for _ in range(2):
+        command("fit", *files, "--cases", target)
+    assert len(target.read_bytes().splitlines()) == len(before.splitlines())
+    refused = subprocess.run([DIRECTSEM, "fit", *files, "--cases", files[1]], capture_output=True, text=True)
+    assert "left alone" in refused.stderr and files[1].read_bytes() == before

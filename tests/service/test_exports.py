@@ -160,3 +160,54 @@ def test_keep_draws_is_refused_where_it_would_do_nothing(client):
     assert "keep_draws" in problem(client.post("/v1/jobs", json=study | keep), 422)
     with pytest.raises(DirectSEMError, match="keep_draws"):
         directsem.fit(**small_fit(**keep))
+
+
+def test_cases_have_a_line_for_each_row_and_are_the_library_s(client):
+    data = answers()
+    data["a2"][40] = 41
+    job = client.run(small_fit(data=data))
+    rows, fit = table(client, job, "cases"), directsem.fit(job["request"]["model"], data)
+    assert (
+        [row["row"] for row in rows if row["flag: out_of_range"]]
+        == [41]
+        == [job["result"]["cases"][0]["row"]]
+    )
+    assert [row["influence: B ~ A"] for row in rows] == pytest.approx(
+        fit.case_table()["influence: B ~ A"].to_list()
+    )
+    assert "Rows that stand out" in client.get(f"/v1/jobs/{job['id']}/report.html").text
+
+
+@pytest.mark.parametrize(
+    ("fields", "column", "names"),
+    [
+        (
+            {
+                "kind": "invariance",
+                "model": "A =~ a1 + a2 + a3",
+                "group": "g",
+                "permutations": {"draws": 600},
+            },
+            "step",
+            ["configural", "metric", "scalar", "strict"],
+        ),
+        (
+            {"kind": "compare", "models": {"<b>": "a1 ~ a2 + a3", "less": "a1 ~ a2 + 0*a3"}},
+            "model",
+            ["<b>", "less"],
+        ),
+    ],
+)
+def test_jobs_of_several_models_give_the_library_s_result_and_their_exports(client, fields, column, names):
+    data = answers() | {"g": [0, 1] * 50}
+    job, options = client.run(fields | {"data": data}), {k: v for k, v in fields.items() if k != "kind"}
+    own = getattr(directsem, fields["kind"])(data=data, **options)
+    assert job["result"]["steps"] == own.model_dump(mode="json")["steps"]
+    assert list(dict.fromkeys(row[column] for row in table(client, job, "parameters"))) == names
+    report = client.get(f"/v1/jobs/{job['id']}/report.html").text
+    assert (
+        "Difference tests" in report and "Satorra, A., &amp; Bentler" in report and "<b></th>" not in report
+    )
+    assert client.get(f"/v1/jobs/{job['id']}/report.docx").content.startswith(b"PK")
+    for name in ("cases", "scores", "draws"):
+        assert client.get(f"/v1/jobs/{job['id']}/{name}.csv").json()["code"] == f"no_{name}"

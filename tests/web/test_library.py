@@ -225,7 +225,7 @@ def test_mypy_checks_keywords(tmp_path):
         'directsem.fit("", {}, estimator="moms")',
         'directsem.fit("", {}, bootstrap={"drws": 5})',
         'directsem.fit("", {}, ordinal="a1")',
-        'directsem.compare("", {})',
+        'directsem.invariance("", {}, waves="a")',
         'directsem.read("a.csv", decimal=";")',
     ]
     (tmp_path / "use.py").write_text("\n".join(["import directsem", *right, *wrong]))

@@ -18,6 +18,7 @@ from directsem.jobs import planning
 from directsem.limits import DEFAULT_LIMITS
 from directsem.report.document import Run, for_word, render
 from directsem.report.draws import distributions
+from directsem.report.steps import warning_text
 from directsem.report.wording import precise
 from directsem.schema.request import FitRequest
 
@@ -175,7 +176,7 @@ def test_warnings_come_first_even_when_most_statistics_do_not_exist():
     result = directsem.fit(MODEL, answers(5), estimator="ridge", bootstrap={"draws": 30})
     report = render(Run(result, {}))
     assert result.warnings and re.search('<section id="(.*?)"', report)[1] == "warnings"
-    assert plain(section(report, "warnings")) == " ".join(["Warnings", *(w.message for w in result.warnings)])
+    assert plain(section(report, "warnings")) == " ".join(["Warnings", *map(warning_text, result.warnings)])
     assert result.fit.chi_square.note in plain(section(report, "fit"))
 
 

@@ -1,19 +1,25 @@
 """The plan of a fit or a comparison."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from directsem.analyses.cases.figures import Figures
+from directsem.analyses.cases.listing import Cases
+from directsem.analyses.cutoffs import CutoffSimulation
 from directsem.data.columns import Columns
 from directsem.diagnostics.bollen_stine import BollenStine
-from directsem.errors import DirectSEMError
+from directsem.diagnostics.wald import Wald
+from directsem.errors import DirectSEMError, invalid
 from directsem.inference.fit import Fit
 from directsem.inference.resampling import Resampling
 from directsem.inference.sandwich import analytic
 from directsem.inference.uncertainty import Uncertainty
 from directsem.jobs.plan import Chunk, Plan, chunk_size
-from directsem.jobs.preparing import drafted, prepared
+from directsem.jobs.preparing import Prepared, drafted, prepared
 from directsem.limits import Limits
+from directsem.moments.sample import Sample
 from directsem.numerics.batching import stretches
 from directsem.numerics.failures import Failure, quietly
 from directsem.numerics.stacks import Array
@@ -23,22 +29,34 @@ from directsem.results.draws import DrawLayout, draw_name
 from directsem.results.estimates import parameter_names
 from directsem.results.judgement import Optional
 from directsem.results.probing import require_moderators
+from directsem.schema.base import arranged
 from directsem.schema.request import CompareRequest, FitRequest
 from directsem.schema.results import CompareResult, FitResult
+
+_HEIGHTS = {"bollen_stine": 1, "cutoffs": 3}
+"""Of the chunks that hold no estimates."""
 
 
 class FitPlan(Plan):
     @quietly
-    def __init__(self, request: FitRequest | CompareRequest, columns: Columns | None, limits: Limits) -> None:
+    def __init__(
+        self,
+        request: FitRequest | CompareRequest,
+        columns: Columns | None,
+        limits: Limits,
+        only: Array | None = None,
+    ) -> None:
+        """`only` marks the rows that may be used."""
         request, draft = drafted(request, limits)
-        ready = prepared(request, draft, columns, limits)
+        ready = prepared(request, draft, columns, limits, only)
+        self._draft, self._columns, self._limits = draft, columns, limits
         self.request, self.intake, self.reason = request, ready.intake, ready.reason
         table, sample, methods = ready.table, ready.intake.sample, ready.methods
         require_moderators(table, request.probe)
         self.fits = [Fit.of(table, sample, settings) for settings in methods]
         self._starts = np.cumsum([0, *(fit.size + 1 for fit in self.fits)]).tolist()
         self.resampling = Resampling(sample.design, methods[0], request.seed)
-        self.bollen_stine = None
+        self.bollen_stine, self.cutoffs, self.wald = None, None, None
         seconds = sum(fit.draw_seconds for fit in self.fits)
         runs = [
             (kind, series.count, seconds, min(fit.batch for fit in self.fits))
@@ -50,6 +68,15 @@ class FitPlan(Plan):
             self.bollen_stine = test = BollenStine(self.fits[0])
             runs.append(("bollen_stine", request.bollen_stine.draws, test.draw_seconds, test.batch))
             self.stored_bytes += 8 * request.bollen_stine.draws
+        if isinstance(request, FitRequest) and request.cutoffs:
+            self.cutoffs = simulation = CutoffSimulation(self.fits[0], request.cutoffs.draws)
+            limits.enforce("max_draws", simulation.count, "'cutoffs.draws' over all levels")
+            runs.append(("cutoffs", simulation.count, simulation.draw_seconds, simulation.batch))
+            self.stored_bytes += 8 * _HEIGHTS["cutoffs"] * simulation.count
+        if isinstance(request, FitRequest) and request.wald:
+            if methods[0].se == "none":
+                raise invalid('\'wald\' needs standard errors, and "se" is "none".')
+            self.wald = Wald(self.fits[0].table, request.wald, limits)
         limits.enforce("max_stored_bytes", self.stored_bytes, "The size of the stored draws, in bytes,")
         limits.enforce(
             "max_job_bytes",
@@ -77,11 +104,13 @@ class FitPlan(Plan):
         kind, draws = self._chunks[index]
         if self.bollen_stine and kind == "bollen_stine":
             return self.bollen_stine.run(draws)
+        if self.cutoffs and kind == "cutoffs":
+            return self.cutoffs.run(draws)
         return self.resampling.run(self.fits, kind, draws)[:, 0]
 
     def _gathered(self, chunks: Sequence[Chunk]) -> dict[str, Array]:
         series = {
-            kind: np.empty((1 if kind == "bollen_stine" else self._starts[-1], 1, count))
+            kind: np.empty((_HEIGHTS.get(kind, self._starts[-1]), 1, count))
             for kind, count in self._counts.items()
         }
         for (kind, draws), chunk in zip(self._chunks, chunks, strict=True):
@@ -96,11 +125,33 @@ class FitPlan(Plan):
             return None
         return optional("Standard errors", lambda: analytic(fit, robust=fit.settings.se == "robust"), None)
 
+    def _again(self, columns: Columns, **changes: object) -> Prepared:
+        fit, groups = self.fits[0], self.intake.sample.group_names
+        changes |= {"estimator": fit.estimator.name, "group_order": list(groups) if fit.groups > 1 else None}
+        return prepared(self.request.model_copy(update=changes), self._draft, columns, self._limits)
+
+    def _without(self, number: int) -> Fit:
+        columns = (self._columns or {}).items()
+        ready = self._again(
+            {name: replace(own, values=np.delete(own.values, number - 1)) for name, own in columns}
+        )
+        return Fit.of(ready.table, ready.intake.sample, ready.methods[0])
+
+    def _as_answered(self) -> Sample:
+        steps = self.request.prepare.model_copy(update={"reverse": []})
+        return self._again(self._columns or {}, prepare=steps).intake.sample
+
+    def cases(self) -> Cases:
+        numbers = np.arange(1, self.intake.rows.received + 1)[self.intake.positions]
+        return Cases(
+            Figures(self.fits[0], self._as_answered if self.request.prepare.reverse else None), numbers
+        )
+
     @quietly
     def finish(self, chunks: Sequence[Chunk]) -> FitResult | CompareResult:
         self._require_estimates()
         series, results = self._gathered(chunks), []
-        statistics = series.pop("bollen_stine", None)
+        statistics, indices = series.pop("bollen_stine", None), series.pop("cutoffs", None)
         for fit, start in zip(self.fits, self._starts, strict=False):
             own, optional = (
                 {kind: values[start : start + fit.size + 1] for kind, values in series.items()},
@@ -115,13 +166,22 @@ class FitPlan(Plan):
                     self._uncertainty(fit, own, optional),
                     status,
                     optional,
+                    self.wald,
                 )
             )
         if self.bollen_stine and statistics is not None:
             results[0].fit.bollen_stine = self.bollen_stine.test(statistics.ravel())
         if isinstance(self.request, FitRequest):
-            results[0].estimator_reason = self.reason
-            return results[0]
+            result = results[0]
+            result.estimator_reason = self.reason
+            if self.cutoffs and indices is not None:
+                result.cutoffs = self.cutoffs.cutoffs(indices[:, 0], result.fit)
+            if self.request.cases and self._columns is not None:
+                cases, optional = self.cases(), Optional()
+                result.cases = optional("The odd cases", lambda: cases.listed(self._without), result.cases)
+                found = optional.warnings or cases.notices(result.cases)
+                result.warnings = arranged([*result.warnings, *found])
+            return result
         together = None
         if series:
             center = np.vstack([np.vstack([fit.outputs, fit.point.status]) for fit in self.fits])

@@ -10,13 +10,17 @@ from directsem.data.columns import Columns
 from directsem.data.prepare import source_names, visible_names
 from directsem.data.screening import require_known
 from directsem.data.survey import design_columns
-from directsem.errors import invalid
+from directsem.errors import DirectSEMError, invalid
 from directsem.jobs.fit_plan import FitPlan
+from directsem.jobs.invariance_plan import InvariancePlan, settled
+from directsem.jobs.models_plan import ModelsPlan, fit_requests
 from directsem.jobs.plan import Chunk, Plan
 from directsem.jobs.preparing import drafted, first_needs
 from directsem.jobs.study_plan import StudyPlan
-from directsem.limits import DEFAULT_LIMITS, Limits
-from directsem.schema.request import Request, StudyRequest
+from directsem.limits import ACCEPTED, DEFAULT_LIMITS, Limits
+from directsem.numerics.failures import quietly
+from directsem.numerics.stacks import Array
+from directsem.schema.request import CompareRequest, FitRequest, InvarianceRequest, Request, StudyRequest
 from directsem.schema.results import Result
 
 Watch = Callable[[int, Chunk], None]
@@ -28,6 +32,10 @@ def needed_columns(
     """The stored columns that a plan will read."""
     if isinstance(request, StudyRequest):
         return []
+    if isinstance(request, CompareRequest) and request.models:
+        each = (needed_columns(own, stored_names, limits) for own in fit_requests(request, limits).values())
+        return list(dict.fromkeys(name for names in each for name in names))
+    request = settled(request) if isinstance(request, InvarianceRequest) else request
     table = drafted(request, limits)[1]
     further = first_needs(request, table, limits).columns
     others = design_columns(request) + [
@@ -38,11 +46,25 @@ def needed_columns(
 
 
 def plan(request: Request, columns: Columns | None = None, limits: Limits = DEFAULT_LIMITS) -> Plan:
+    if isinstance(request, InvarianceRequest):
+        return InvariancePlan(request, columns, limits)
+    if isinstance(request, CompareRequest) and request.models:
+        return ModelsPlan(request, columns, limits)
     if not isinstance(request, StudyRequest):
         return FitPlan(request, columns, limits)
     if columns is not None:
         raise invalid("A study simulates its own data, so it takes none.")
     return StudyPlan(request, limits)
+
+
+@quietly
+def case_figures(request: dict[str, Any], columns: Columns | None) -> dict[str, Array]:
+    """For each row received, what `cases` is chosen by. `request` is that of a finished job."""
+    if request.get("kind", "fit") != "fit" or columns is None:
+        raise DirectSEMError("no_cases", "Only a single fit to rows of data has figures for its cases.")
+    with one_thread():
+        own = FitPlan(FitRequest.model_validate(request), columns, ACCEPTED)
+        return own.cases().table(own.intake.rows.received)
 
 
 @cache

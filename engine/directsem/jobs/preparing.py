@@ -1,9 +1,8 @@
 """From a request and its data to the model, the rows and each estimator's settings."""
 
-from dataclasses import dataclass
-from typing import cast
+from dataclasses import dataclass, replace
 
-from directsem.data.columns import Columns
+from directsem.data.columns import Column, Columns
 from directsem.data.missing import Needs
 from directsem.data.rows import Intake, from_columns
 from directsem.data.screening import require_distinct, require_rows
@@ -18,10 +17,14 @@ from directsem.limits import Limits
 from directsem.model.compile import compile_model
 from directsem.model.reading import Reading
 from directsem.model.table import Table
-from directsem.schema.request import CompareRequest, FitRequest
+from directsem.numerics.stacks import Array
+from directsem.schema.prepare import RowFilter
+from directsem.schema.request import CompareRequest, DataAnalysis
+
+_CHOSEN = "(rows chosen)"
 
 
-def methods_of(request: FitRequest | CompareRequest, default: str, limits: Limits) -> list[Settings]:
+def methods_of(request: DataAnalysis, default: str, limits: Limits) -> list[Settings]:
     """Each estimator's settings, refusing errors that the data or the design do not allow."""
     comparing, design = (
         isinstance(request, CompareRequest),
@@ -64,16 +67,16 @@ def methods_of(request: FitRequest | CompareRequest, default: str, limits: Limit
     return methods
 
 
-def drafted[Request: FitRequest | CompareRequest](request: Request, limits: Limits) -> tuple[Request, Table]:
+def drafted[Request: DataAnalysis](request: Request, limits: Limits) -> tuple[Request, Table]:
     """The model before the data are seen. As in lavaan, a variable that has thresholds in it is ordinal."""
     table = compile_model(request.model, limits, Reading.of(request))
     if implied := [p.lhs for p in table.parameters if p.op == "|" and p.lhs not in request.ordinal]:
         ordinal = list(dict.fromkeys([*request.ordinal, *implied]))
-        return cast(Request, request.model_copy(update={"ordinal": ordinal})), table
+        return request.model_copy(update={"ordinal": ordinal}), table
     return request, table
 
 
-def first_needs(request: FitRequest | CompareRequest, table: Table, limits: Limits) -> Needs:
+def first_needs(request: DataAnalysis, table: Table, limits: Limits) -> Needs:
     """Of the estimators named, or of the first that the default would try."""
     return needs_of(
         table, methods_of(request, request.estimator or candidates(request, table)[0].name, limits)
@@ -89,12 +92,30 @@ class Prepared:
     """Why the default estimator was chosen."""
 
 
+def _among(
+    only: Array, request: DataAnalysis, draft: Table, needs: Needs, columns: Columns, limits: Limits
+) -> Intake:
+    """A last filter leaves the other rows out, so all keep their numbers and their place in a design."""
+    rule = RowFilter(column=_CHOSEN, value=1)
+    steps = request.prepare.model_copy(update={"filters": [*request.prepare.filters, rule]})
+    own = request.model_copy(update={"prepare": steps})
+    intake = from_columns(own, draft, needs, {**columns, _CHOSEN: Column(only.astype(float))}, limits)
+    rows = from_columns(request, draft, needs, columns, limits).rows
+    lost = {"missing cells in another model": rows.used - intake.rows.used}
+    changes = {"used": intake.rows.used, "dropped": rows.dropped | {k: n for k, n in lost.items() if n}}
+    return replace(intake, rows=rows.model_copy(update=changes))
+
+
 def prepared(
-    request: FitRequest | CompareRequest, draft: Table, columns: Columns | None, limits: Limits
+    request: DataAnalysis, draft: Table, columns: Columns | None, limits: Limits, only: Array | None = None
 ) -> Prepared:
+    """`only` marks the rows that may be used."""
+
     def take(needs: Needs) -> tuple[Intake, Table]:
         if request.moments:
             intake = from_moments(request, request.moments, draft, needs.columns)
+        elif only is not None:
+            intake = _among(only, request, draft, needs, columns or {}, limits)
         else:
             intake = from_columns(request, draft, needs, columns or {}, limits)
         return intake, compile_model(request.model, limits, intake.reading)

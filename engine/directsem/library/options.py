@@ -8,9 +8,11 @@ from directsem.schema.prepare import Prepare, RowFilter
 from directsem.schema.request import (
     BollenStine,
     Bootstrap,
+    Cutoffs,
     Likert,
     MissingCells,
     NamedMethod,
+    Permutations,
     PowerTarget,
     ReplicateWeights,
     Ridge,
@@ -200,22 +202,25 @@ class BollenStineDict(TypedDict, total=False):
     """Number of resamples."""
 
 
+class CutoffsDict(TypedDict, total=False):
+    draws: int
+    """Samples for each level of misfit."""
+
+
 class FitOptions(DataAnalysisDict, total=False):
     bollen_stine: BollenStineDict | BollenStine | None
     """Add a bootstrap test of overall fit, for small samples."""
+    cutoffs: CutoffsDict | Cutoffs | None
+    """Add cut-offs for the fit indices, simulated for this model and sample size."""
+    wald: list[str]
+    """Equalities among labels to test jointly, such as `a == b` and `c == 0`."""
+    cases: bool
+    """Whether to look for rows that stand out. None is ever removed."""
 
 
 class NamedMethodDict(MethodDict, total=False):
     name: str | None
     """What the result calls it. The default is the estimator's name."""
-
-
-class CompareOptions(DataAnalysisDict, total=False):
-    estimators: Required[
-        Sequence[
-            Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | NamedMethodDict | NamedMethod
-        ]
-    ]
 
 
 class TermDict(TypedDict, total=False):
@@ -247,6 +252,26 @@ class ModelSpecDict(TypedDict, total=False):
     """New parameters, as expressions in labels."""
     constraints: list[str]
     """Equalities and inequalities in labels, such as `a == b` or `a*b > 0`."""
+
+
+class CompareOptions(DataAnalysisDict, total=False):
+    estimators: Sequence[
+        Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | NamedMethodDict | NamedMethod
+    ]
+    models: Mapping[str, str | ModelSpecDict | ModelSpec]
+    """Models by name, in place of `model` and `estimators`."""
+
+
+class PermutationsDict(TypedDict, total=False):
+    draws: int
+    """Number of times that the rows are dealt to the groups."""
+
+
+class InvarianceOptions(DataAnalysisDict, total=False):
+    waves: Sequence[list[str]]
+    """For each construct, its factors in order of time. Their items match by position."""
+    permutations: PermutationsDict | Permutations | None
+    """Add a permutation test of each step, across groups."""
 
 
 class ShapeDict(TypedDict, total=False):

@@ -14,12 +14,13 @@ lazy import polars as pl
 
 from directsem.data.columns import Columns
 from directsem.errors import DirectSEMError
+from directsem.jobs.planning import case_figures
+from directsem.numerics.stacks import Array
 from directsem.report.draws import Distribution
 from directsem.report.summary import summary
-from directsem.results.scores import factor_scores
-from directsem.results.tables import parameter_columns
+from directsem.results.tables import parameter_columns, scores_of
 from directsem.schema.base import Record
-from directsem.schema.results import CompareResult, FitResult, Result, StudyResult
+from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 from directsem.schema.studies import StudyRow
 lazy from directsem.report import document
 lazy from directsem.report.document import Run, for_notebook
@@ -71,7 +72,7 @@ class Shown(Record):
     def table(self) -> pl.DataFrame:
         """A row for each parameter, as in `parameters.csv`. For pandas, add `.to_pandas()`."""
         frame = pl.DataFrame(
-            parameter_columns(self.model_dump(include={"kind", "parameters", "fits", "summary"}))
+            parameter_columns(self.model_dump(include={"kind", "parameters", "fits", "summary", "steps"}))
         )
         empty = (name for name, kind in frame.schema.items() if kind == pl.Null)
         return frame.cast({name: pl.String if name in _TEXT_COLUMNS else pl.Float64 for name in empty})
@@ -80,7 +81,7 @@ class Shown(Record):
         """Factor scores, with a row for each row of the data. Those of a row that was left out are null."""
         source = self._source
         whole, name = source.comparison or (cast(Result, self), None)
-        scores, prefix = factor_scores(whole, source.request.get("model"), source.columns), f"{name}: "
+        scores, prefix = scores_of(whole, source.request, source.columns), f"{name}: "
         if name is not None:
             scores = {key.removeprefix(prefix): own for key, own in scores.items() if key.startswith(prefix)}
         return pl.DataFrame(scores, nan_to_null=True)
@@ -94,6 +95,10 @@ class Shown(Record):
             )
         write_report(self, file)
         return file
+
+
+def figures_of_cases(result: Shown) -> dict[str, Array]:
+    return case_figures(result._source.request, result._source.columns)
 
 
 def write_report(result: Shown, file: Path) -> None:
@@ -111,6 +116,19 @@ class Fit(Shown, FitResult):
         """Tests of fit and estimates, laid out as in lavaan."""
         return Text(self)
 
+    def case_table(self) -> pl.DataFrame:
+        """The columns of `cases.csv`, with a row for each row of the data."""
+        figures = pl.DataFrame(figures_of_cases(self), nan_to_null=True)
+        return figures.with_row_index("row", 1)
+
+
+class Invariance(Shown, InvarianceResult):
+    """The result of `invariance`. Printing it gives the summary."""
+
+    def summary(self) -> Text:
+        """The steps, the equalities that fail, and the factors' means."""
+        return Text(self)
+
 
 class Comparison(Shown, CompareResult):
     """The result of `compare`. Printing it gives the summary."""
@@ -118,7 +136,7 @@ class Comparison(Shown, CompareResult):
     fits: dict[str, Fit]  # type: ignore[assignment]
 
     def summary(self) -> Text:
-        """The estimates side by side, and their differences."""
+        """The estimators or the models side by side, and their differences."""
         return Text(self)
 
 
@@ -142,14 +160,16 @@ class Study(Shown, StudyResult):
         self.summary.text = str(self)
 
 
-def shown(result: Result, source: Source) -> Fit | Comparison | Study:
+def shown(result: Result, source: Source) -> Shown:
     fields: dict[str, Any] = dict(result)
-    made: Fit | Comparison | Study
+    made: Shown
     if isinstance(result, CompareResult):
         fields["fits"] = {
             n: shown(fit, replace(source, comparison=(result, n))) for n, fit in result.fits.items()
         }
         made = Comparison.model_construct(**fields)
+    elif isinstance(result, InvarianceResult):
+        made = Invariance.model_construct(**fields)
     else:
         made = (Fit if isinstance(result, FitResult) else Study).model_construct(**fields)
     made._source = source

@@ -12,7 +12,7 @@ lazy from tqdm import tqdm
 from directsem.errors import invalid
 from directsem.jobs import planning
 from directsem.jobs.plan import Chunk, Plan
-from directsem.library.results import Comparison, Fit, Source, Study, shown
+from directsem.library.results import Shown, Source, shown
 from directsem.limits import Limits
 from directsem.report.draws import MOST_DRAWS, distributions
 from directsem.schema.request import Request, keeps_draws
@@ -51,7 +51,7 @@ def _progress_bar(plan: Plan, wanted: bool | None) -> Iterator[Callable[[int], o
         bar.set_description_str("Done", refresh=False)
 
 
-def run(request: Request, source: Source, limits: Limits, progress: bool | None) -> Fit | Comparison | Study:
+def run(request: Request, source: Source, limits: Limits, progress: bool | None) -> Shown:
     """The result keeps the columns that it used, for its scores, and the draws that its report plots."""
     if keeps_draws(request):
         raise invalid("'bootstrap.keep_draws' needs the service. Leave it out.")

@@ -69,6 +69,7 @@ def further_tests(result: FitResult) -> Table:
         "Fit, by Browne's residual-based test": result.fit.browne if result.fit.chi_square.df != 0 else None,
         f"The paths equal those of {str(result.fit.estimator).upper()} (Hausman)": result.fit.hausman,
         "All product terms are zero": result.fit.products,
+        ", ".join(result.options.get("wald", ())) + " (Wald)": result.wald,
         "The constrained parameters are equal across groups": result.groups and result.groups.equality,
     }
     footnotes = Footnotes()
@@ -263,15 +264,21 @@ def _missing(rows: Rows, variable: Descriptive) -> str:
     return ABSENT if counts is None else f"{counts[max(names, key=len)]:,}"
 
 
-def data_summary(result: FitResult, reading_notes: Sequence[str]) -> Iterator[Block]:
-    rows = result.rows
+def row_summary(
+    rows: Rows, groups: Mapping[str, int] | None, reading_notes: Sequence[str]
+) -> Iterator[Block]:
     if rows.method != "moments":
         counts = {"Received": rows.received}
         counts |= {f"Left out: {reason.replace('_', ' ')}": count for reason, count in rows.dropped.items()}
         counts |= {"Analysed": rows.used}
-        counts |= {f"Group {name}": n for name, n in result.groups.n.items()} if result.groups else {}
+        counts |= {f"Group {name}": n for name, n in (groups or {}).items()}
         yield Table("Rows", ["", "Count"], [[name, f"{count:,}"] for name, count in counts.items()])
     yield Items([*reading_notes, *rows.notes])
+
+
+def data_summary(result: FitResult, reading_notes: Sequence[str]) -> Iterator[Block]:
+    rows = result.rows
+    yield from row_summary(rows, result.groups.n if result.groups else None, reading_notes)
     described = [
         [
             *(in_group(d.name, d.group), f"{d.n:,}", _missing(rows, d)),

@@ -9,12 +9,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from directsem.errors import series
+from directsem.estimators.references import Work
 from directsem.estimators.registry import ESTIMATORS
-from directsem.report import diagnostics, estimates, figures, studies, style
+from directsem.report import diagnostics, estimates, figures, steps, studies, style
 from directsem.report.blocks import Block, Code, Contents, Figure, Items, Paragraph, Section
 from directsem.report.draws import Histogram
 from directsem.report.methods import Methods
-from directsem.schema.results import CompareResult, FitResult, Result, StudyResult
+from directsem.report.step_methods import StepMethods
+from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 lazy from directsem.report.word import word_file
 
 _TEMPLATES = Environment(
@@ -28,6 +30,7 @@ _TEMPLATES = Environment(
 _TITLES = {
     "fit": "Structural equation model",
     "compare": "Comparison of estimators",
+    "invariance": "Measurement invariance",
     "simulate": "Simulation study",
 }
 _ONLY_IN_FILES = ("Diagnostics", "Data", "Methods", "References", "Repeating the run")
@@ -68,6 +71,7 @@ def _fit(fit: FitResult, run: Run) -> Iterator[Section]:
         "Fit",
         [
             overall,
+            *steps.cutoffs(fit),
             diagnostics.further_tests(fit),
             diagnostics.criteria(fit),
             diagnostics.suggestions(fit),
@@ -84,6 +88,7 @@ def _fit(fit: FitResult, run: Run) -> Iterator[Section]:
         figures.cross_validation(fit),
         *figures.bootstrap(fit, run.histograms),
     ]
+    yield Section("Cases", [steps.cases(fit)])
     yield Section("Diagnostics", checks)
     yield Section("Data", [*diagnostics.data_summary(fit, run.notes)])
 
@@ -104,6 +109,38 @@ def _comparison(result: CompareResult, run: Run) -> Iterator[Section]:
     yield Section("Estimates", each)
     yield Section("Fit", [diagnostics.overall_fit(result.fits)])
     yield Section("Data", [*diagnostics.data_summary(first, run.notes)])
+
+
+def _models(result: CompareResult, run: Run) -> Iterator[Section]:
+    yield Section("Comparison", [*steps.models(result)])
+    tables: list[Block] = [
+        estimates.parameter_table(f"{title}: {name}", fit, *operators)
+        for name, fit in result.fits.items()
+        for title, operators in (("Structural model", ("~", ":=")), ("Loadings", ("=~",)))
+    ]
+    yield Section("Estimates", tables)
+    yield Section("Data", [*diagnostics.data_summary(next(iter(result.fits.values())), run.notes)])
+
+
+def _invariance(result: InvarianceResult, run: Run) -> Iterator[Section]:
+    yield Section("Steps", [*steps.ladder(result)])
+    yield Section("Items", [*steps.items(result)])
+    yield Section("Means", [steps.means(result)])
+    yield Section("Data", [*diagnostics.row_summary(result.rows, result.groups, run.notes)])
+
+
+def _methods(result: Result, notes: Sequence[str]) -> Iterator[Section]:
+    """The models of a comparison are all fitted as the first is."""
+    paragraphs, cited = list[str](), set[Work]()
+    if not isinstance(result, InvarianceResult):
+        several = isinstance(result, CompareResult) and result.steps and next(iter(result.fits.values()))
+        methods = Methods(several or result, notes)
+        paragraphs, cited = methods.paragraphs, methods.cited
+    if not isinstance(result, StudyResult):
+        further = StepMethods(result)
+        paragraphs, cited = [*paragraphs, further.text], cited | further.cited
+    yield Section("Methods", [Paragraph(text) for text in paragraphs])
+    yield Section("References", [Items([work.entry() for work in sorted(cited)], "references")])
 
 
 def _study(result: StudyResult) -> Iterator[Section]:
@@ -131,18 +168,21 @@ def _repetition(run: Run) -> Section:
 
 def _sections(run: Run) -> Iterator[Section]:
     result = run.result
-    warnings = Items([notice.message for notice in result.warnings], "warnings")
+    warnings = Items(list(map(steps.warning_text, result.warnings)), "warnings")
     yield Section("Warnings", [warnings if result.warnings else Items(["The run raised none."], "clear")])
     if isinstance(result, StudyResult):
         yield Section("Sample size", [studies.sample_sizes(result), *studies.target_curve(result)])
-    yield Section("Diagram", [*figures.diagrams(result)])
-    if isinstance(result, StudyResult):
-        yield from _study(result)
+    if isinstance(result, InvarianceResult):
+        yield from _invariance(result, run)
+    elif isinstance(result, CompareResult) and result.steps:
+        yield from _models(result, run)
     else:
-        yield from _fit(result, run) if isinstance(result, FitResult) else _comparison(result, run)
-    methods = Methods(result, run.notes)
-    yield Section("Methods", [Paragraph(text) for text in methods.paragraphs])
-    yield Section("References", [Items([work.entry() for work in sorted(methods.cited)], "references")])
+        yield Section("Diagram", [*figures.diagrams(result)])
+        if isinstance(result, StudyResult):
+            yield from _study(result)
+        else:
+            yield from _fit(result, run) if isinstance(result, FitResult) else _comparison(result, run)
+    yield from _methods(result, run.notes)
     yield _repetition(run)
 
 
@@ -153,12 +193,14 @@ def _facts(result: Result) -> dict[str, str]:
             "Sample sizes": "; ".join(f"{n:,}" for n in result.n),
             "Replications": f"{result.replications:,}",
         }
+    if isinstance(result, InvarianceResult):
+        return {"Estimator": ESTIMATORS[result.estimator].title.capitalize(), "N": f"{result.n:,}"}
     if isinstance(result, FitResult):
         name = ESTIMATORS[result.estimator].title
         fit, facts = result, {"Estimator": name[0].upper() + name[1:]}
         facts |= {"Why this estimator": result.estimator_reason} if result.estimator_reason else {}
     else:
-        fit, facts = result.fits[result.estimators[0]], {"Estimators": ", ".join(result.estimators)}
+        fit, facts = next(iter(result.fits.values())), {"Estimators": ", ".join(result.estimators)}
     draws = f", {fit.bootstrap.draws:,} draws" if fit.bootstrap else ""
     return facts | {
         "N": f"{result.n:,}",
@@ -168,7 +210,10 @@ def _facts(result: Result) -> dict[str, str]:
 
 def _contents(run: Run) -> Contents:
     sections = [section for section in _sections(run) if section.blocks]
-    return Contents(_TITLES[run.result.kind], _facts(run.result), sections)
+    models = isinstance(run.result, CompareResult) and run.result.steps
+    return Contents(
+        "Comparison of models" if models else _TITLES[run.result.kind], _facts(run.result), sections
+    )
 
 
 def _html(template: str, contents: Contents) -> str:

@@ -8,7 +8,7 @@ from directsem.model.reading import Reading
 from directsem.model.statements import Parameter
 from directsem.model.table import Table
 from directsem.schema.request import ModelOptions
-from directsem.schema.results import Result, StudyResult, named_fits
+from directsem.schema.results import CompareResult, FitResult, StudyResult, named_fits
 
 
 def _parts(term: str, variables: Collection[str]) -> tuple[str, ...]:
@@ -29,7 +29,7 @@ def _reading(study: StudyResult) -> Reading:
     )
 
 
-def outline(result: Result, group: str | None = None) -> Table:
+def outline(result: FitResult | CompareResult | StudyResult, group: str | None = None) -> Table:
     """The variables, and the loadings, paths and covariances among them, by default in the first group."""
     if isinstance(result, StudyResult):
         return compile_model(result.model, ACCEPTED, _reading(result))

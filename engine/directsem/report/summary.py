@@ -4,10 +4,11 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from directsem.report import wording
+from directsem.report import steps, wording
+from directsem.report.blocks import Block, Items, Paragraph, Table
 from directsem.schema.base import ParameterName, Test
-from directsem.schema.estimates import Estimate, Parameter, StandardizedEstimate
-from directsem.schema.results import CompareResult, FitResult, Result, StudyResult
+from directsem.schema.estimates import Estimate, Groups, Parameter, StandardizedEstimate
+from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 
 WIDTH = 100
 Row = Sequence[str]
@@ -17,7 +18,7 @@ _FROM_DRAWS = "P-values come from the draws, as intervals do. Only more draws ca
 
 
 def _plain(text: str) -> str:
-    return text.replace(wording.MINUS, "-").replace(wording.ABSENT, "NA")
+    return text.replace(wording.MINUS, "-").replace(wording.ABSENT, "NA").replace("\u00a0", " ")
 
 
 def _in_units(value: float | None, error: float | None = None) -> str:
@@ -56,6 +57,24 @@ def _facts(title: str | None, facts: Iterable[tuple[str, object]], *notes: str |
     yield from ("", f"{title}:") if title else ("",)
     yield from (f"  {name} {value!s:>{max(56 - len(name), 0)}}" for name, value in facts)
     yield from (_wrapped(note) for note in notes if note)
+
+
+def _blocks(*blocks: Block) -> Iterator[str]:
+    """Some of the report's tables, with their notes."""
+    for block in blocks:
+        if isinstance(block, Table) and block.rows:
+            rows = [[_plain(cell) for cell in row] for row in (block.columns, *block.rows)]
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            pads = [str.ljust if index < block.worded else str.rjust for index in range(len(widths))]
+            yield from ("", f"{block.title}:")
+            for row in rows:
+                cells = (pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
+                yield f"  {'  '.join(cells)}".rstrip()
+            yield _wrapped(_plain(" ".join(block.notes)))
+        elif isinstance(block, Items):
+            yield from ("", *(_wrapped(entry, "- ") for entry in block.entries))
+        elif isinstance(block, Paragraph):
+            yield from ("", _wrapped(block.text))
 
 
 def _test(test: Test) -> list[tuple[str, str]]:
@@ -150,10 +169,10 @@ def _group(fit: FitResult, group: str | None, layout: _Estimates) -> Iterator[st
     )
 
 
-def _observations(fit: FitResult, estimators: str) -> Iterator[str]:
-    rows = fit.rows
+def _observations(fit: FitResult | InvarianceResult, estimators: str) -> Iterator[str]:
+    rows, groups = fit.rows, fit.groups.n if isinstance(fit.groups, Groups) else fit.groups
     facts: list[tuple[str, object]] = [("Estimator", estimators), ("Number of observations", rows.used)]
-    facts += [(f"  in group {name}", n) for name, n in fit.groups.n.items()] if fit.groups else []
+    facts += [(f"  in group {name}", n) for name, n in (groups or {}).items()]
     facts += [("Rows received", rows.received)] * bool(rows.dropped)
     facts += [(f"  left out: {reason}", count) for reason, count in rows.dropped.items()]
     facts += [("Missing data", rows.method)] * bool(rows.missing_cells)
@@ -161,7 +180,8 @@ def _observations(fit: FitResult, estimators: str) -> Iterator[str]:
     facts += [
         (name.capitalize(), own) for name in ("weights", "cluster", "strata") if (own := fit.options[name])
     ]
-    reason = fit.estimator_reason and f"Why '{fit.estimator}': {fit.estimator_reason}"
+    why = fit.estimator_reason if isinstance(fit, FitResult) else None
+    reason = why and f"Why '{fit.estimator}': {why}"
     yield from _facts(None, facts, reason, *rows.notes)
 
 
@@ -184,6 +204,7 @@ def _tests(result: FitResult) -> Iterator[str]:
     }
     if known := [(name, _pure(value)) for name, value in indices.items() if value is not None]:
         yield from _facts("Fit Measures", known, _plain(wording.indices_note(fit)))
+    yield from _blocks(*steps.cutoffs(result))
     if fit.log_likelihood is not None:
         criteria = {
             "Loglikelihood (ML)": fit.log_likelihood,
@@ -197,6 +218,7 @@ def _tests(result: FitResult) -> Iterator[str]:
         "Bollen-Stine Bootstrap Test": fit.bollen_stine,
         f"Hausman Test That the Paths Equal Those of {str(fit.estimator).upper()}": fit.hausman,
         "Test That All Products Are Zero": fit.products,
+        f"Wald Test of {', '.join(result.options.get('wald', ()))}": result.wald,
         "Test of the Equality Constraints Across Groups": result.groups.equality if result.groups else None,
     }.items():
         if test:
@@ -235,6 +257,7 @@ def _fit(fit: FitResult) -> Iterator[str]:
     ]
     header = ["mi", *["mi.scaled"] * scaled, "P-value", "epc"]
     yield from _tables(header, [("Modification Indices (exploratory)", omitted)])
+    yield from _blocks(steps.cases(fit))
     yield from layout.footnotes()
 
 
@@ -304,9 +327,19 @@ def summary(result: Result) -> str:
     lines = [f"DirectSEM {result.versions['directsem']}{warned}"]
     if isinstance(result, StudyResult):
         lines += _study(result)
+    elif isinstance(result, InvarianceResult):
+        lines += _observations(result, result.estimator)
+        lines += _blocks(*steps.ladder(result), *steps.items(result), steps.means(result))
+    elif isinstance(result, CompareResult) and result.steps:
+        lines += _observations(next(iter(result.fits.values())), ", ".join(result.estimators))
+        lines += _blocks(*steps.models(result))
     else:
         lines += _fit(result) if isinstance(result, FitResult) else _comparison(result)
     if count:
-        lines += ["", "Warnings:", *(_wrapped(notice.message, "- ") for notice in result.warnings)]
+        lines += [
+            "",
+            "Warnings:",
+            *(_wrapped(steps.warning_text(notice), "- ") for notice in result.warnings),
+        ]
     # Names are users' text, and must not be able to steer a terminal.
     return "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n".join(lines))

@@ -14,6 +14,7 @@ from directsem.diagnostics.model_notices import (
     about_model,
 )
 from directsem.diagnostics.solution_notices import about_estimates
+from directsem.diagnostics.wald import Wald
 from directsem.inference.fit import IMPROPER, Fit
 from directsem.inference.uncertainty import Uncertainty
 from directsem.numerics.failures import Failure
@@ -64,6 +65,7 @@ def data_options(request: DataAnalysis, rows: Rows) -> dict[str, Any]:
         "bollen_stine",
     }
     options = request.model_dump(mode="json", include=named)
+    options |= request.model_dump(mode="json", include={"cutoffs", "wald", "cases"}, exclude_defaults=True)
     options["prepare"] = request.prepare.model_dump(mode="json", exclude_defaults=True)
     meaning = {*ModelOptions.model_fields, "group_partial", "group_labels", "group_order"}
     options |= request.model_dump(mode="json", include=meaning, exclude_defaults=True)
@@ -90,6 +92,7 @@ def fit_result(
     uncertainty: Uncertainty | None,
     status: Array | None,
     optional: Optional,
+    wald: Wald | None = None,
 ) -> FitResult:
     """`status` is that of each bootstrap draw."""
     table, estimator, sample, settings = fit.table, fit.estimator, fit.sample, fit.settings
@@ -134,6 +137,7 @@ def fit_result(
         htmt=reliability.htmt(fit),
         effects=estimates.effects(),
         probes=probes,
+        wald=wald and wald.test(estimates.tested, estimates.covariance, estimates.df),
         groups=groups,
         descriptives=descriptives,
         scoring=scoring(fit, descriptives),

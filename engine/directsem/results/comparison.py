@@ -1,6 +1,6 @@
 """One table for several estimators."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -31,6 +31,20 @@ def _differences(
         same = (parts[0] < negligible) & (np.abs(gap) < negligible)
         gap[same], parts[:3, same] = 0.0, 0.0
     return as_rows(inferred(gap, gap, parts[0], list(parts), debiased=False))
+
+
+def shared_warnings(fits: Mapping[str, FitResult]) -> list[Notice]:
+    """One that only some of the fits raise begins with their names."""
+    sources: dict[tuple[str, str], tuple[Notice, list[str]]] = {}
+    for name, result in fits.items():
+        for notice in result.warnings:
+            sources.setdefault((notice.code, notice.message), (notice, []))[1].append(name)
+    return [
+        own
+        if len(who) == len(fits)
+        else own.model_copy(update={"message": f"{', '.join(who)}: {own.message}"})
+        for own, who in sources.values()
+    ]
 
 
 def compare_result(
@@ -79,10 +93,6 @@ def compare_result(
                     **numbers,
                 )
             )
-    sources: dict[tuple[str, str], list[str]] = {}
-    for name, result in zip(names, results, strict=True):
-        for notice in result.warnings:
-            sources.setdefault((notice.code, notice.message), []).append(name)
     own_options = {option for fit in fits for option in fit.settings.described()}
     return CompareResult(
         estimators=names,
@@ -91,10 +101,7 @@ def compare_result(
         options={key: value for key, value in results[0].options.items() if key not in own_options}
         | described([f.settings for f in fits]),
         versions=versions(),
-        warnings=[
-            Notice(code=code, message=message if len(who) == len(fits) else f"{', '.join(who)}: {message}")
-            for (code, message), who in sources.items()
-        ],
+        warnings=shared_warnings(dict(zip(names, results, strict=True))),
         parameters=list(table.values()),
         fits=dict(zip(names, results, strict=True)),
     )

@@ -1,8 +1,8 @@
 """What a job asks for. An option left out takes a default that depends on the model and the data."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from directsem.schema.base import Strict
 from directsem.schema.model import ModelSpec
@@ -64,6 +64,20 @@ class BollenStine(Strict):
 
     draws: int = Field(1000, ge=2)
     """Number of resamples."""
+
+
+class Permutations(Strict):
+    """Settings for the permutation tests of invariance."""
+
+    draws: int = Field(1000, ge=20)
+    """Number of times that the rows are dealt to the groups."""
+
+
+class Cutoffs(Strict):
+    """Settings for simulated cut-offs of CFI, RMSEA and SRMR."""
+
+    draws: int = Field(500, ge=100)
+    """Samples for each level of misfit."""
 
 
 class ReplicateWeights(Strict):
@@ -206,13 +220,42 @@ class FitRequest(DataAnalysis):
     kind: Literal["fit"] = "fit"
     bollen_stine: BollenStine | None = None
     """Add a bootstrap test of overall fit, for small samples."""
+    cutoffs: Cutoffs | None = None
+    """Add cut-offs for the fit indices, simulated for this model and sample size."""
+    wald: list[str] = Field(default_factory=list, max_length=200)
+    """Equalities among labels to test jointly, such as `a == b` and `c == 0`."""
+    cases: bool = True
+    """Whether to look for rows that stand out. None is ever removed."""
 
 
 class CompareRequest(DataAnalysis):
-    """Fit one model with several estimators, on the same rows and the same draws."""
+    """Compare several estimators of one model, or several models, on the same rows."""
 
     kind: Literal["compare"] = "compare"
-    estimators: list[EstimatorName | NamedMethod] = Field(min_length=2, max_length=8)
+    model: str | ModelSpec = ""
+    """lavaan syntax, or the same as JSON. It goes with `estimators`."""
+    estimators: list[EstimatorName | NamedMethod] = Field(default_factory=list, min_length=2, max_length=8)
+    models: dict[Annotated[str, Field(min_length=1, max_length=100)], str | ModelSpec] = Field(
+        default_factory=dict, min_length=2, max_length=8
+    )
+    """Models by name, in place of `model` and `estimators`."""
+
+    @model_validator(mode="after")
+    def _compares_one_thing(self) -> Self:
+        given = self.model_fields_set & {"model", "estimators", "models"}
+        if given not in ({"models"}, {"model", "estimators"}):
+            raise ValueError("Give either 'models', or 'model' with 'estimators'")
+        return self
+
+
+class InvarianceRequest(DataAnalysis):
+    """Test whether a scale measures alike across groups or waves."""
+
+    kind: Literal["invariance"] = "invariance"
+    waves: list[Annotated[list[str], Field(min_length=2)]] = Field(default_factory=list, max_length=100)
+    """For each construct, its factors in order of time. Their items match by position."""
+    permutations: Permutations | None = None
+    """Add a permutation test of each step, across groups."""
 
 
 class Shape(Strict):
@@ -279,7 +322,7 @@ class StudyRequest(Analysis):
     target: PowerTarget | None = None
 
 
-Request = FitRequest | CompareRequest | StudyRequest
+Request = FitRequest | CompareRequest | InvarianceRequest | StudyRequest
 
 
 def keeps_draws(request: Request) -> bool:

@@ -2,9 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from directsem.schema.base import Notice, Record
+from directsem.schema.base import Notice, Record, Test, arranged
+from directsem.schema.cases import Case
+from directsem.schema.cutoffs import SimulatedCutoffs
 from directsem.schema.equations import Equation
 from directsem.schema.estimates import (
     BootstrapSummary,
@@ -15,8 +17,10 @@ from directsem.schema.estimates import (
     RSquared,
 )
 from directsem.schema.fit import OverallFit, Suggestion
+from directsem.schema.invariance import ItemTest, LatentMean
 from directsem.schema.measures import Descriptive, DesignSummary, Factor, Matrix, Rows, Scoring
 from directsem.schema.probes import Probe
+from directsem.schema.steps import ModelPair, Step
 from directsem.schema.studies import PopulationValue, SampleSize, StudyRow
 
 
@@ -24,7 +28,8 @@ class Outcome(Record):
     options: dict[str, Any]
     """The request's options with every default resolved."""
     versions: dict[str, str]
-    warnings: list[Notice]
+    warnings: Annotated[list[Notice], AfterValidator(arranged)]
+    """The gravest first, with repeats merged."""
 
 
 class FitResult(Outcome):
@@ -53,6 +58,11 @@ class FitResult(Outcome):
     descriptives: list[Descriptive]
     correlations: list[Matrix]
     scoring: list[Scoring] = Field(default_factory=list)
+    wald: Test | None = None
+    """The joint test of the request's `wald`."""
+    cutoffs: SimulatedCutoffs | None = None
+    cases: list[Case] = Field(default_factory=list)
+    """The rows that stand out, worst first, up to 100."""
 
 
 class CompareResult(Outcome):
@@ -62,6 +72,28 @@ class CompareResult(Outcome):
     model: str
     parameters: list[ComparedParameter]
     fits: dict[str, FitResult]
+    """By estimator, or in a comparison of models, by model."""
+    steps: list[Step] = Field(default_factory=list)
+    """In a comparison of models: each one, by its degrees of freedom."""
+    pairs: list[ModelPair] = Field(default_factory=list)
+
+
+class InvarianceResult(Outcome):
+    kind: Literal["invariance"] = "invariance"
+    estimator: str
+    n: int
+    model: str
+    rows: Rows
+    groups: dict[str, int] | None = None
+    """The rows of each. The first is the reference."""
+    steps: list[Step]
+    items: list[ItemTest]
+    """Worst first."""
+    group_partial: list[str]
+    """The request's, and then what would free the equalities that fail. No step uses those."""
+    partial: Step | None = None
+    """The scalar model with them freed, against the configural one."""
+    means: list[LatentMean]
 
 
 def named_fits(result: FitResult | CompareResult) -> dict[str, FitResult]:
@@ -83,4 +115,4 @@ class StudyResult(Outcome):
     sample_size: list[SampleSize] = Field(default_factory=list)
 
 
-Result = Annotated[FitResult | CompareResult | StudyResult, Field(discriminator="kind")]
+Result = Annotated[FitResult | CompareResult | InvarianceResult | StudyResult, Field(discriminator="kind")]

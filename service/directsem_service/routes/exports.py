@@ -50,7 +50,7 @@ async def _export(service: Service, id: str, owner: str, name: str) -> CSV:
 
 @router.get("/parameters.csv", response_class=CSV)
 async def export_parameters(id: Id, service: Running, owner: Owner) -> CSV:
-    """The parameter table; for a comparison, one for each estimator; for a study, its summary."""
+    """The parameter table; for a comparison, one for each fit; for a study or invariance, its summary."""
     return await _export(service, id, owner, "parameters")
 
 
@@ -64,3 +64,9 @@ async def export_draws(id: Id, service: Running, owner: Owner) -> CSV:
 async def export_scores(id: Id, service: Running, owner: Owner) -> CSV:
     """Factor scores, a row for each row of the data. Those of a row that was left out are empty."""
     return await _export(service, id, owner, "scores")
+
+
+@router.get("/cases.csv", response_class=CSV)
+async def export_cases(id: Id, service: Running, owner: Owner) -> CSV:
+    """Each row's distance, its influence on each path, and any reason why it stands out."""
+    return await _export(service, id, owner, "cases")

@@ -1,0 +1,1 @@
+"""Rows that stand out, and whether they drive a result."""
