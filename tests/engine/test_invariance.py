@@ -172,3 +172,31 @@ def test_what_the_ladder_cannot_honour_is_refused_by_name(changes, named):
     columns = two_groups(rows=50) | {"w": np.linspace(1, 2, 100)}
     with pytest.raises(directsem.DirectSEMError, match=named):
         directsem.invariance(**{"model": MODEL, "data": columns, "group": "g"} | changes)
+
+
+@pytest.mark.parametrize("kind", ["gaps", "auxiliary", "clusters", "ordinal"])
+def test_a_score_test_is_near_the_difference_from_freeing_that_equality(kind):
+    columns, options = two_groups(rows=1500, shift=0.15), {"group": "g"}
+    if kind in ("gaps", "auxiliary"):
+        columns["z"] = columns["y1"] + np.random.default_rng(1).normal(size=3000)
+        columns["y1"][::3] = columns["y2"][::2] = np.nan
+        options |= {"auxiliary": ["z"]} if kind == "auxiliary" else {}
+    elif kind == "clusters":
+        columns = {name: np.repeat(own, 2) for name, own in columns.items()} | {
+            "c": np.repeat(range(3000), 2)
+        }
+        options["cluster"] = "c"
+    else:
+        columns |= {name: np.digitize(columns[name], [-0.6, 0.2, 1]) for name in ITEMS}
+        options["ordinal"] = ITEMS
+    result = directsem.invariance(MODEL, columns, **options)
+    (score,) = (item.statistic for item in result.items if (item.lhs, item.op) == ("y1", "~1"))
+    freed = directsem.invariance(MODEL, columns, group_partial=["y1 ~ 1"], **options)
+    # They agree only in large samples. Ignoring the gaps, clusters or categories would be off by far more.
+    assert score == pytest.approx(statistics(result)[-2] - statistics(freed)[-2], rel=0.1)
+
+
+def test_a_factor_that_runs_against_most_of_its_items_is_pointed_out():
+    columns = two_groups()
+    result = directsem.invariance(MODEL, columns | {"y1": -columns["y1"]}, group="g")
+    assert result.means[0].d < 0 and "reversed_factor" in [notice.code for notice in result.warnings]

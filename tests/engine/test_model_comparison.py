@@ -142,3 +142,11 @@ def test_one_factor_gets_cutoffs_from_correlated_errors_also_from_moments():
     assert [len(level.omitted) for level in cutoffs.levels] == [0, 1, 2, 3]
     assert (np.diff([level.rmsea for level in cutoffs.levels]) > 0).all()
     assert "no more misfit" in cutoffs.conclusion
+
+
+def test_where_the_usual_scaling_fails_a_difference_gets_one_that_is_always_positive(monkeypatch):
+    case = ANSWERS["nested"]["groups"]
+    monkeypatch.setattr("directsem.analyses.differences.difference_scaling", lambda *_: -1.0)
+    test = directsem.compare(data=data(case["data"]), **case["request"]).steps[1].difference
+    # Both estimate the same factor.
+    assert test.statistic == pytest.approx(case["difference"]["statistic"], rel=0.1) and "(2000)" in test.note

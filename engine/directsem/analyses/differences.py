@@ -7,6 +7,7 @@ from directsem.analyses.surface import Surface
 from directsem.diagnostics.hypotheses import chi_square
 from directsem.estimators.likelihood.corrections import scaled_and_shifted
 from directsem.estimators.likelihood.dwls import DiagonallyWeighted
+from directsem.estimators.likelihood.ml import MaximumLikelihood
 from directsem.numerics.stacks import Array
 from directsem.schema.base import Test
 from directsem.schema.fit import OverallFit
@@ -37,7 +38,9 @@ def _traces(restricted: Assessed, general: Assessed, df: int) -> tuple[float, fl
     wide, narrow = Surface(general.estimator), Surface(restricted.estimator)
     within = np.linalg.lstsq(wide.jacobian, narrow.jacobian)[0]
     restrictions = (wide.directions @ np.linalg.svd(within)[0][:, -df:]).T
-    inverse = general.estimator.inverse_information[..., 0] / general.sample.n
+    own = general.estimator
+    inverse = own.inverse_hessian if isinstance(own, MaximumLikelihood) else own.inverse_information
+    inverse = inverse[..., 0] / general.sample.n
     return restriction_traces(
         restrictions, inverse, general.basis.T @ general.score_covariance @ general.basis
     )
@@ -59,8 +62,8 @@ def difference_test(restricted: Assessed, general: Assessed) -> Test:
     own, other = (each.overall.scaling_factor or np.nan if each.df else 0.0 for each in (restricted, general))
     if (scaling := difference_scaling(restricted.df, own, general.df, other)) > 0:
         return chi_square(rise / scaling, df)
-    note = "The scaling factor of the difference is not positive, as happens in small samples or with misfit."
-    return Test(df=df, note=f'{note} Use a Wald test, or "se": "standard" for the plain difference.')
+    note = "The usual scaling factor of the difference is not positive, so this has that of Satorra (2000)."
+    return chi_square(rise * df / _traces(restricted, general, df)[0], df, note)
 
 
 def _change(own: OverallFit, other: OverallFit, index: str) -> float | None:

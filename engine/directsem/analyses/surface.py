@@ -42,8 +42,11 @@ class Surface:
 
     @cached_property
     def jacobian(self) -> Array:
-        """Δ of `dwls` at the solution, within any binding restrictions: (groups x statistics, k)."""
-        blocks = stacks.batch_first(self.estimator.local.implied.jacobian)[:, self.order]
+        """Δ at the solution, within any binding restrictions: (groups x statistics, k)."""
+        local = self.estimator.local
+        jacobian = local.implied.jacobian
+        jacobian = jacobian if self.layout else jacobian(local.directions, self.first, self.second)
+        blocks = stacks.batch_first(jacobian)[:, self.order]
         free = self.space.spread(self.directions).reshape(self.space.groups, blocks.shape[2], -1)
         return np.vstack(list(blocks @ free))
 

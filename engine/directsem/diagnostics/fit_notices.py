@@ -20,25 +20,22 @@ def p_text(p: float) -> str:
     return "p < .001" if p < 0.001 else f"p = {p:.3f}"
 
 
-def indices_text(fit: OverallFit) -> str:
+def _indices_text(fit: OverallFit) -> str:
     shown = {"CFI": fit.cfi, "RMSEA": fit.rmsea, "SRMR": fit.srmr}
     return "".join(f", {name} {value:.3f}" for name, value in shown.items() if value is not None)
 
 
-def _rejected(overall: OverallFit, p: float, best: str) -> Notice:
-    """The misfit is grave if the test finds it, and it is also large by RMSEA's lower bound and by CFI."""
-    what = "model" if overall.scope == "model" else "measurement model"
-    message = f"The test of overall fit rejects the {what} ({p_text(p)}{indices_text(overall)})."
-    least = overall.rmsea_lower or 0.0
-    if overall.cfi is None or not (
-        (least > 0.05 and overall.cfi < 0.9) or (least > 0.1 and overall.cfi < 0.95)
-    ):
-        return Notice(code="model_rejected", message=message + best)
+def rejection(code: str, what: str, overall: OverallFit, p: float, hint: str = "") -> Notice:
+    """The misfit that a test found is grave if it is also large, both by RMSEA's lower bound and by CFI."""
+    message = f"The test of overall fit rejects the {what} ({p_text(p)}{_indices_text(overall)})."
+    least, cfi = overall.rmsea_lower or 0.0, 1.0 if overall.cfi is None else overall.cfi
+    if not ((least > 0.05 and cfi < 0.9) or (least > 0.1 and cfi < 0.95)):
+        return Notice(code=code, message=message + hint)
     return Notice(
-        code="model_rejected",
-        message=f"{message} It fits badly, so its estimates may be far off.{best}",
+        code=code,
+        message=f"{message} It fits badly, so its estimates may be far off.{hint}",
         severity="untrustworthy",
-        next_step="Revise the model before you interpret it. Start from the modification indices and the "
+        next_step="Revise the model before you interpret it. Start from its modification indices and its "
         "largest residual correlations.",
     )
 
@@ -78,7 +75,8 @@ def about_tests(
         yield Notice(code="no_overall_fit", message=overall.note)
     test = overall.chi_square if overall.chi_square.p is not None else overall.browne
     if test and test.p is not None and test.p < 0.05:
-        yield _rejected(overall, test.p, best)
+        what = "model" if overall.scope == "model" else "measurement model"
+        yield rejection("model_rejected", what, overall, test.p, best)
     if overall.hausman and overall.hausman.p is not None and overall.hausman.p < 0.05:
         yield Notice(
             code="paths_differ",

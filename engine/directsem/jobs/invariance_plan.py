@@ -138,6 +138,7 @@ class InvariancePlan(Plan):
                 *self.notices,
                 *climb.notices,
                 *notices.about_steps(steps, [f.text for f in climb.failing if f.first.op != "~~"], means),
+                *notices.about_directions(self.ladder, climb.fitted["configural"].values),
                 *notices.about_binary_items(self.ladder),
                 *notices.about_permutations(steps, sum(self.chunk_sizes)),
                 *about_data(climb.fitted["configural"].fit),

@@ -27,6 +27,7 @@ _STEPS: dict[Severity, dict[str, str]] = {
         "no_overall_fit": "Judge the model by Browne's test and by the tests of its equations.",
         "not_invariant": "Read the wording of those items. If it explains the difference, run again with "
         "that 'group_partial', and report it as found in these data.",
+        "reversed_factor": "To have it run the other way, put one of those items first.",
         "unusual_cases": "Look those rows up in the data, and correct any mistake. If you filter one out, "
         "report the results with and without it.",
         "paths_differ": 'Fit with "estimator": "ml" too, and trust only the conclusions that both share.',
@@ -54,7 +55,7 @@ _STEPS: dict[Severity, dict[str, str]] = {
     },
     "info": {
         "outlying_cases": "Look those rows up in the data. Being unusual is no reason to remove a row.",
-        "unequal_errors": "Means and paths of factors can still be compared. Report the scalar model.",
+        "unequal_errors": "Report this. Comparing the factors' means and paths does not need equal errors.",
         "equivalent_models": "Choose between them by theory or by the study's design.",
         "common_rows": "Report this N for every model.",
         "merged_categories": "Mention the merging in your report.",

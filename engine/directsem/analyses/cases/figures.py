@@ -69,13 +69,19 @@ class Figures:
         return mean, scaled @ scaled.T
 
     @cached_property
+    def _graded(self) -> Array:
+        """Which columns are more than binary, by some rows spread over the sample."""
+        steps = np.diff(np.sort(self.values[:, :: -(-self.sample.n // 500)], axis=1), axis=1)
+        return (steps > 0).sum(axis=1) > 1
+
+    @cached_property
+    def _measured(self) -> Array:
+        return self.values if self._graded.all() else self.values[self._graded]
+
+    @cached_property
     def _normal(self) -> Array:
-        """D², the log-determinant, the number of cells and the group's rows, over columns that are not
-        binary.
-        """
-        head = np.diff(np.sort(self.values[:, :: -(-self.sample.n // 500)], axis=1), axis=1)
-        kept, found = (head > 0).sum(axis=1) > 1, np.full((4, self.sample.n), np.nan)
-        self._measured = self.values if kept.all() else self.values[kept]
+        """Over those columns: each row's D², its log-determinant, its cells and its group's size."""
+        kept, found = self._graded, np.full((4, self.sample.n), np.nan)
         for group, span in enumerate(self.sample.groups if kept.any() else ()):
             own = self._measured[:, span]
             mean, covariance = self._moments(group, own, kept)

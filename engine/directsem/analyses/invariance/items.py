@@ -64,7 +64,7 @@ class ScoreTests:
         self._unit = np.sqrt(self.information.diagonal())
         self.score = tangent.own_score.T.ravel()
         self.covariance = step.score_covariance if step.robust else None
-        self._absorb(step.basis, step.estimator.inverse_information[..., 0] / step.sample.n)
+        self._absorb(step.basis, np.linalg.inv(step.basis.T @ self.information @ step.basis))
 
     def _absorb(self, directions: Array, inverse: Array) -> None:
         """Takes out what moves along `directions` would explain. `inverse` is their information's."""

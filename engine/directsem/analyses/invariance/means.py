@@ -29,10 +29,10 @@ class MeanDifference:
 def _unit(ladder: Ladder, factor: str, values: Array, options: ModelOptions) -> Array:
     """The reference's standard deviation of a factor, under the request's `scaling`. `values` are its own."""
     table = ladder.table
-    if options.scaling == "variance":
-        return np.ones(values.shape[1])
     items = table.indicators[factor][: 1 if options.scaling == "marker" else None]
     loadings = values[[table.row["=~", factor, item] for item in items]]
+    if options.scaling == "variance":
+        return np.sign(values[table.row["=~", factor, items[0]]])
     if options.parameterization == "delta" and (ordinal := [item in table.ordinal for item in items]).count(
         True
     ):

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from directsem.analyses.invariance.models import Ladder
-from directsem.diagnostics.fit_notices import indices_text, p_text
+from directsem.diagnostics.fit_notices import p_text, rejection
 from directsem.errors import listing, series
+from directsem.numerics.stacks import Array
 from directsem.schema.base import Notice
 from directsem.schema.invariance import LatentMean
 from directsem.schema.steps import Step
@@ -21,6 +24,20 @@ def about_binary_items(ladder: Ladder) -> Iterator[Notice]:
         )
 
 
+def about_directions(ladder: Ladder, values: Array) -> Iterator[Notice]:
+    """`values` are a step's, (rows, groups)."""
+    table = ladder.table
+    for factor in ladder.factors:
+        items = table.indicators[factor]
+        signs = np.sign(values[[table.row["=~", factor, item] for item in items], 0])
+        if signs[0] * signs.sum() < 0:
+            yield Notice(
+                code="reversed_factor",
+                message=f"'{factor}' runs with its first item, '{items[0]}', and against most of its others. "
+                "A higher mean of the factor then goes with lower answers to those.",
+            )
+
+
 def _rejects(step: Step) -> bool:
     return step.difference is not None and step.difference.p is not None and step.difference.p < 0.05
 
@@ -34,21 +51,18 @@ def about_steps(steps: Sequence[Step], freed: Sequence[str], means: Sequence[Lat
     """`freed` are the equalities that the search would add to `group_partial`."""
     fit = steps[0].fit
     if fit.chi_square.p is not None and fit.chi_square.p < 0.05:
-        yield Notice(
-            code="configural_rejected",
-            message="The test of fit rejects the model before anything is held equal "
-            f"({p_text(fit.chi_square.p)}{indices_text(fit)}).",
-        )
+        yield rejection("configural_rejected", "model before anything is held equal", fit, fit.chi_square.p)
     if failing := [f"{_HELD[s.name]} {_evidence(s)}" for s in steps if s.name in _HELD and _rejects(s)]:
         message = f"The tests reject equal {series(failing)}."
         if not freed:
             message += " No single item can be blamed: see 'items' for the largest differences."
         else:
-            message += f" The worst are {listing(freed)}, which the result's 'group_partial' would free."
+            message += f" Freeing the worst in turn gives the 'group_partial' {listing(freed)}."
         if moved := [mean for mean in means if mean.shift is not None]:
             most = max(moved, key=lambda mean: abs(mean.shift or 0.0))
             message += (
-                f" That moves Cohen's d most for '{most.factor}' in {most.second}: from {most.d or 0:.2f} to "
+                f" That moves Cohen's d most for '{most.factor}' in '{most.second}': from "
+                f"{most.d or 0:.2f} to "
                 f"{most.partial_d or 0:.2f}."
             )
         yield Notice(code="not_invariant", message=message)
