@@ -1,6 +1,6 @@
 """Tests of invariance and odd cases: their time beside lavaan's, and their error rates.
 
-python -m benchmarks.invariance [timing] [rejections] [drifting] [clean_data]
+python -m benchmarks.invariance [timing] [rejections] [drifting] [clean_data] [not_nested]
 """
 
 import os
@@ -17,7 +17,7 @@ MODEL = "f =~ " + " + ".join(ITEMS)
 LADDER = """{
     kinds <- c("loadings", "intercepts", "residuals")
     fits <- lapply(list("", kinds[1], kinds[1:2], kinds),
-        function(equal) cfa(model, data, group = "%s", group.equal = equal, estimator = "MLR"))
+        function(equal) cfa(model, data, group = "%s", group.equal = equal, estimator = "%s"))
     list(lavTestLRT(fits[[1]], fits[[2]], fits[[3]], fits[[4]]), lapply(fits, fitMeasures))
 }"""
 
@@ -33,8 +33,9 @@ def timing():
         return name, duration(ours), duration(theirs), ratio(theirs, ours)
 
     rows = [
-        row("The ladder, 2 groups, 9 items", holzinger, LADDER % "school", group="school"),
-        row("The ladder, 10 groups, 12 items", ten, LADDER % "country", group="country"),
+        row("The ladder, 2 groups, 9 items", holzinger, LADDER % ("school", "MLR"), group="school"),
+        row("The same by plain ML", holzinger, LADDER % ("school", "ML"), group="school", se="standard"),
+        row("The ladder, 10 groups, 12 items", ten, LADDER % ("country", "MLR"), group="country"),
         row("1,000 permutations; ten plain fits", holzinger, ten_fits, group="school", permutations={}),
     ]
     table("Invariance", ["Work", "DirectSEM", "lavaan", "Ratio"], rows)
@@ -98,8 +99,19 @@ def clean_data():
     table(f"Normal data with any odd case, {SAMPLES} samples", ["N", "Share"], map(warned, (50, 300, 1000)))
 
 
+def not_nested():
+    """Each model adds its own needless covariance to the true one, so no data can tell them apart."""
+    tests = []
+    for seed in range(SAMPLES):
+        model, columns = factor_data(500, 1, 6, seed)
+        models = {"a": f"{model}\nv0_0 ~~ v0_1", "b": f"{model}\nv0_2 ~~ v0_3"}
+        tests.append(directsem.compare(models=models, data=columns).pairs[0].vuong.distinguishable_p)
+    rows = [("Vuong's test that they can be told apart", f"{np.mean(np.array(tests) < 0.05):.1%}")]
+    table(f"Two true models, {SAMPLES} samples", ["Test", "Rejects"], rows)
+
+
 def main():
-    run_parts(timing, rejections, drifting, clean_data)
+    run_parts(timing, rejections, drifting, clean_data, not_nested)
 
 
 if __name__ == "__main__":

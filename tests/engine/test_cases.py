@@ -128,3 +128,11 @@ def test_a_badly_fitting_model_says_so_first(estimator):
     )
     assert (bad.code, bad.severity) == ("model_rejected", "untrustworthy")
     assert (fair.code, fair.severity) == ("model_rejected", "check")
+
+
+def test_a_row_that_alone_has_the_model_rejected_says_so():
+    model, columns = questionnaire(items=8)
+    columns["q4"][5] = columns["q5"][5] = 44
+    result = directsem.fit(model, columns, estimator="ml", se="standard")
+    assert result.fit.chi_square.p < 0.05
+    assert result.cases[0].row == 6 and "no longer rejects" in result.cases[0].changes[0]

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import directsem
+from directsem.data.columns import columns_from
 from directsem.jobs import planning
 from directsem.schema.request import InvarianceRequest
 
@@ -46,7 +47,7 @@ def test_the_ladder_agrees_with_semtools(name):
         # 0.5% is the documented agreement. The indices are compared to the digits that are printed.
         assert step.fit.chi_square.df == theirs["df"]
         assert step.fit.chi_square.statistic == pytest.approx(theirs["statistic"], rel=0.005)
-        # Where ordinal and continuous items mix, lavaan defines SRMR otherwise.
+        # With ordinal and continuous items mixed, the strict step's SRMR is .033 here and .030 in lavaan.
         for index in ("cfi", "rmsea", "srmr")[: 2 if name == "ordinal_and_continuous" else 3]:
             assert getattr(step.fit, index) == pytest.approx(theirs[index], abs=0.001), (step.name, index)
         if "difference" in theirs:
@@ -137,7 +138,7 @@ def test_a_permutation_gives_what_a_fit_to_those_rows_gives(kind):
         columns |= {name: np.digitize(columns[name], [-0.6, 0.2, 1]) for name in ITEMS}
         options["ordinal"] = ITEMS
     request = InvarianceRequest(model=MODEL, **options)
-    plan = planning.plan(request, directsem.api.columns_from(columns))
+    plan = planning.plan(request, columns_from(columns))
     chunk = plan.run_chunk(0)
     order = np.random.default_rng([1, 11, 0]).permuted(np.tile(np.arange(400), (chunk.shape[1], 1)), axis=1)[
         3

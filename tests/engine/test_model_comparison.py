@@ -1,11 +1,16 @@
 """Comparisons of models, Wald tests and simulated cut-offs."""
 
+import re
+
 import numpy as np
 import pytest
 from tests.engine.test_invariance import ABILITIES, ANSWERS, data
 
 import directsem
 from directsem.analyses.vuong import weighted_chi_square_p
+from directsem.data.columns import columns_from
+from directsem.jobs import planning
+from directsem.schema.request import FitRequest
 
 PATHS = ANSWERS["wald"]["robust"]["request"]["model"]
 SHIFTED = "g =~ x1 + x2 + x3 + x9\nh =~ x4 + x5 + x6\nk =~ x7 + x8"
@@ -150,3 +155,17 @@ def test_where_the_usual_scaling_fails_a_difference_gets_one_that_is_always_posi
     test = directsem.compare(data=data(case["data"]), **case["request"]).steps[1].difference
     # Both estimate the same factor.
     assert test.statistic == pytest.approx(case["difference"]["statistic"], rel=0.1) and "(2000)" in test.note
+
+
+def test_a_misspecified_population_is_the_model_with_just_the_omitted_terms():
+    plan = planning.plan(FitRequest(model=ABILITIES, cutoffs={}), columns_from(data("holzinger")))
+    population = plan.cutoffs._populations[-1]
+    moments = {
+        "names": [f"x{i}" for i in range(1, 10)],
+        "covariance": population.covariance.tolist(),
+        "n": 301,
+    }
+    added = [re.sub(r"[-\d.]+\*", "", term) for term in population.omitted]
+    result = directsem.fit("\n".join([ABILITIES, *added]), moments=moments, estimator="ml")
+    found = {f"{p.lhs} =~ {p.std:.3f}*{p.rhs}" for p in result.parameters if p.op == "=~"}
+    assert result.fit.chi_square.statistic < 1e-6 and set(population.omitted) < found

@@ -178,7 +178,11 @@ class FitPlan(Plan):
                 result.cutoffs = self.cutoffs.cutoffs(indices[:, 0], result.fit)
             if self.request.cases and self._columns is not None:
                 cases, optional = self.cases(), Optional()
-                result.cases = optional("The odd cases", lambda: cases.listed(self._without), result.cases)
+                result.cases = optional(
+                    "The odd cases",
+                    lambda: cases.listed(self._without, result.fit.chi_square.p),
+                    result.cases,
+                )
                 found = optional.warnings or cases.notices(result.cases)
                 result.warnings = arranged([*result.warnings, *found])
             return result

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from directsem.analyses.cases.figures import Figures, free_paths
+from directsem.diagnostics.fit_notices import p_text
+from directsem.diagnostics.overall_fit import overall_fit
+from directsem.diagnostics.reference import reference_fit
 from directsem.errors import DirectSEMError, listing, series
 from directsem.inference.fit import IMPROPER, Fit
 from directsem.inference.sandwich import analytic
@@ -63,12 +66,15 @@ class Cases:
                 case.path, case.influence = paths[most].replace("'", ""), float(own[most])
             yield case
 
-    def _changes(self, z: Array, without: Fit) -> Iterator[str]:
+    def _changes(self, z: Array, fit_p: float | None, without: Fit) -> Iterator[str]:
         if without.point.status[0] > 0:
             yield "the model has no estimate"
             return
         if self.fit.point.status[0] == IMPROPER and not without.point.status[0]:
             yield "the solution is proper"
+        p = None if fit_p is None else overall_fit(without, reference_fit(without)).chi_square.p
+        if fit_p is not None and p is not None and (p < 0.05) != (fit_p < 0.05):
+            yield f"the test of fit {'rejects' if p < 0.05 else 'no longer rejects'} the model ({p_text(p)})"
         if not len(z) or list(free_paths(without)) != list(self.figures.paths):
             return
         for path, before, after in zip(self.figures.paths, z, _z_values(without), strict=True):
@@ -77,8 +83,8 @@ class Cases:
                 verdict = "changes its sign" if was and now else f"is {'no longer ' * bool(was)}significant"
                 yield f"{path} {verdict} (z goes from {before:.2f} to {after:.2f})"
 
-    def listed(self, without: Callable[[int], Fit]) -> list[Case]:
-        """`without` fits the model with one row, by its number, left out.
+    def listed(self, without: Callable[[int], Fit], fit_p: float | None) -> list[Case]:
+        """`without` fits the model with one row, by its number, left out. `fit_p` is that of the test of fit.
 
         That is tried for the worst few of the rows that are mistyped or could carry a path across its bound.
         """
@@ -89,12 +95,10 @@ class Cases:
         reach = (np.abs(np.abs(z) - self.critical)[:, None] < moves * (1.5 + moves * np.abs(z)[:, None])).any(
             axis=0
         )
-        reach |= self.figures.reasons["out_of_range"][rows] & (
-            len(z) > 0 or self.fit.point.status[0] == IMPROPER
-        )
+        reach |= self.figures.reasons["out_of_range"][rows]
         for index in np.flatnonzero(reach)[:_MOST_REFITS]:
             try:
-                cases[index].changes = list(self._changes(z, without(cases[index].row)))
+                cases[index].changes = list(self._changes(z, fit_p, without(cases[index].row)))
             except DirectSEMError:
                 cases[index].changes = ["the model has no estimate"]
         return sorted(cases, key=lambda case: ("out_of_range" not in case.reasons, not case.changes))

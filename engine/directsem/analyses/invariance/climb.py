@@ -26,13 +26,20 @@ _ANCHORS = 2
 """Partial invariance needs this many equal loadings and intercepts a factor (Byrne et al. 1989)."""
 
 
+def _explained(estimator: Iterative, failure: Failure) -> str:
+    """The ladder takes no bounds, so it must not advise one."""
+    return estimator.explain(failure).replace(", or bound a variance with lower(0)", "")
+
+
 class Climb:
     """The ladder on one sample, with the families `given` free throughout. It ends at a step with no fit."""
 
     def __init__(self, ladder: Ladder, configural: Iterative, given: frozenset[Family]) -> None:
         self.ladder, self.configural, self.given = ladder, configural, given
         if failure := Failure(configural.estimated[1].max()):
-            raise DirectSEMError(failure.name.lower(), f"The configural model: {configural.explain(failure)}")
+            raise DirectSEMError(
+                failure.name.lower(), f"The configural model: {_explained(configural, failure)}"
+            )
         self.notices: list[Notice] = []
         self.rungs = {name: ladder.rung(name, given) for name in ladder.steps}
         self.fitted = {"configural": self._assessed("configural", configural)}
@@ -59,7 +66,7 @@ class Climb:
             return self.fitted["configural"]
         estimator = started(estimator_for(rung.table, first.sample, first.settings, first), start)
         if failure := Failure(estimator.estimated[1].max()):
-            message = f"The {name} step has no fit. {estimator.explain(failure)}"
+            message = f"The {name} step has no fit. {_explained(estimator, failure)}"
             self.notices.append(Notice(code="no_fit_at_step", message=message))
             return None
         return self._assessed(name, estimator)
