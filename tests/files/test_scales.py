@@ -34,6 +34,58 @@ def test_known_scales_are_numbered_in_their_own_order(labels, expected):
     assert scores({"x": labels}) == {"x": expected}
 
 
+AGREEING = [
+    "Stimme überhaupt nicht zu|Stimme eher nicht zu|Teils/teils|Stimme eher zu|Stimme voll und ganz zu",
+    "Trifft gar nicht zu|Trifft eher nicht zu|Weder noch|Trifft eher zu|Trifft völlig zu",
+    "Pas du tout d\u2019accord|Plutôt pas d'accord|Ni d'accord ni pas d'accord|Plutôt d'accord"
+    "|Tout a fait d'accord",
+    "Totalmente en desacuerdo|En desacuerdo|Ni de acuerdo ni en desacuerdo|De acuerdo|Muy de acuerdo",
+    "Discordo totalmente|Discordo|Não concordo nem discordo|Concordo|Concordo totalmente",
+    "Per niente d'accordo|In disaccordo|Né d'accordo né in disaccordo|D'accordo|Completamente d'accordo",
+    "Helemaal mee oneens|Mee oneens|Neutraal|Mee eens|Helemaal mee eens",
+    "非常不同意|不同意|一般|同意|非常同意",
+    "|".join(AGREEMENT),
+]
+HOW_OFTEN = [
+    "Nie|Selten|Manchmal|Oft|Immer",
+    "Jamais|Rarement|Parfois|Souvent|Toujours",
+    "Nunca|Rara vez|A veces|A menudo|Siempre",
+    "Nunca|Raramente|Às vezes|Frequentemente|Sempre",
+    "Mai|Raramente|A volte|Spesso|Sempre",
+    "Nooit|Zelden|Soms|Vaak|Altijd",
+    "从不|很少|有时|经常|总是",
+    "Never|Rarely|Sometimes|Often|Always",
+]
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        *([each] for each in (*AGREEING, *HOW_OFTEN, "Nunca|Casi nunca|A veces|Casi siempre|Siempre")),
+        # Together, "agree" and "stimme eher zu" must not pass for two points of a longer scale.
+        [AGREEING[0], AGREEING[-1]],
+        [AGREEING[0], *AGREEING[2:]],
+        HOW_OFTEN,
+    ],
+)
+def test_scales_are_known_in_eight_languages_also_within_one_column(versions):
+    labels = "|".join(versions).split("|")
+    assert scores({"x": labels}) == {"x": [1, 2, 3, 4, 5] * len(versions)}
+
+
+def test_seven_points_in_two_languages_stay_seven():
+    dutch = [
+        "Helemaal oneens",
+        "Oneens",
+        "Enigszins oneens",
+        "Neutraal",
+        "Enigszins eens",
+        "Eens",
+        "Helemaal eens",
+    ]
+    assert scores({"x": SEVEN + dutch}) == {"x": [1, 2, 3, 4, 5, 6, 7] * 2}
+
+
 def test_the_mapping_is_reported():
     (note,) = prepared({"x": AGREEMENT * 30}).notes
     assert "'Strongly disagree' = 1, 'Disagree' = 2, 'Neutral' = 3, 'Agree' = 4, 'Strongly agree' = 5" in note
@@ -73,6 +125,9 @@ def test_labels_that_fit_several_scales_are_refused(data, repeats):
         ["6 months", "2 years"],
         ["1 = Never", "5 = Always", "6 = Don't know"],
         ["Slightly agree", "Somewhat agree", "Strongly agree"],
+        ["En desacuerdo", "Neutral", "De acuerdo", "Muy de acuerdo", "Totalmente de acuerdo"],
+        ["Stimme gar nicht zu", "Stimme eher nicht zu", "Stimme eher zu", "Trifft nicht zu"],
+        ["Nie", "Selten", "Manchmal", "Oft", "Immer", "Weiß nicht"],
     ],
 )
 def test_other_labels_are_listed_and_never_ordered_by_alphabet(labels):

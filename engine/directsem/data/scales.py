@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from directsem.data.cells import folded, read_cell
+from directsem.data.wordings import ENGLISH, NO_ANSWER, languages
 
 NON_ANSWERS = frozenset(
     {"don't know", "dont know", "do not know", "i don't know", "dk", "no answer", "not answered", "refused"}
     | {"refusal", "not applicable", "n/a", "does not apply", "prefer not to say", "prefer not to answer"}
-    | {"missing", "skipped", "not asked", "no response", "can't choose", "weiss nicht", "keine angabe"}
+    | {"missing", "skipped", "not asked", "no response", "can't choose"}
+    | NO_ANSWER
 )
 # With fewer answers than this, a point may well go unused by chance.
 _ENOUGH_ANSWERS = 20
@@ -32,10 +34,11 @@ class Scale:
 
 def _scale(kind: str, *points: str, start: int = 1) -> Scale:
     codes = {word: float(code) for code, point in enumerate(points, start) for word in point.split("|")}
+    codes |= {word: codes[english] for word, english in ENGLISH.items() if english in codes}
     return Scale(f"{len(points)}-point {kind} scale", codes)
 
 
-def _bipolar(kind: str, low: str, high: str) -> list[Scale]:
+def _bipolar(kind: str, low: str, high: str, blended: bool = False) -> list[Scale]:
     def graded(adverbs: str) -> tuple[str, str]:
         down, up = (
             "|".join(f"{adverb} {pole}|{pole} {adverb}" for adverb in adverbs.split()) for pole in (low, high)
@@ -51,6 +54,8 @@ def _bipolar(kind: str, low: str, high: str) -> list[Scale]:
     )
     plain = (low, high)
     grades = [(strong, plain), (strong, weak), (strong, plain, weak), (strong, moderate, slight)]
+    if blended:
+        grades = [(strong, (f"{low}|{weak[0]}", f"{high}|{weak[1]}"))]
     return [
         _scale(kind, *(pair[0] for pair in pairs), *centre, *(pair[1] for pair in reversed(pairs)))
         for pairs in grades
@@ -74,8 +79,11 @@ _SCALES = (
     ),
     _scale("frequency", *(f"{share} of the time" for share in ("none", "a little", "some", "most", "all"))),
     _scale("frequency", "not at all", "several days", "more than half the days", "nearly every day", start=0),
+    _scale("frequency", "never", "almost never|rarely", "sometimes", "almost always", "always"),
     _scale("quality", "poor", "fair", "good", "very good", "excellent"),
 )
+_BLENDS = _bipolar("agreement", "disagree", "agree", blended=True)
+"""Where one language says "agree", the translation of the same point often says "somewhat agree"."""
 _YES_NO = _scale("yes-or-no", "no|n|unchecked|not selected", "yes|y|checked", start=0)
 SCALE_WORDS = frozenset(word for scale in _SCALES for word in scale.codes)
 
@@ -152,21 +160,37 @@ def _batteries(words: Mapping[str, set[str]]) -> list[list[str]]:
 
 
 def _holding(words: set[str]) -> list[Scale]:
-    """The scales on which each word is a point of its own."""
-    return [
+    """The scales on which each word is a point of its own, among the words of its language."""
+    # Beside "stimme zu", "trifft nicht zu" means that the question does not apply.
+    if not words <= SCALE_WORDS or ("trifft nicht zu" in words and any("stimme" in word for word in words)):
+        return []
+    spoken = {language for word in words for language in languages(word)}
+    versions = [{word for word in words if language in languages(word)} for language in spoken]
+    is_mixed = bool(words) and words not in versions
+    # In a mixed column, a word that several languages share, such as "neutral", may come from any of them.
+    rivals = (
+        [{w for w in words if languages(w) == languages(word)} for word in words] if is_mixed else [words]
+    )
+    scales = [
         scale
-        for scale in _SCALES
-        if words <= scale.codes.keys() and len({scale.codes[word] for word in words}) == len(words)
+        for scale in (*_SCALES, *_BLENDS * is_mixed)
+        if words <= scale.codes.keys() and all(len(_points(scale, own)) == len(own) for own in rivals)
     ]
+    shown_whole = [scale for scale in scales if any(_is_whole(scale, own) for own in versions)]
+    return shown_whole if is_mixed and shown_whole else scales
+
+
+def _points(scale: Scale, words: set[str]) -> set[float]:
+    return {scale.codes[word] for word in words}
 
 
 def _is_whole(scale: Scale, words: set[str]) -> bool:
     low, high = scale.ends
-    return len(words) == high - low + 1
+    return len(_points(scale, words)) == high - low + 1
 
 
 def _is_unbroken(scale: Scale, words: set[str]) -> bool:
-    codes = [scale.codes[word] for word in words]
+    codes = _points(scale, words)
     return max(codes) - min(codes) + 1 == len(codes)
 
 
