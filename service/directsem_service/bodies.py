@@ -8,6 +8,7 @@ from directsem.errors import DirectSEMError, listing
 from directsem.schema.base import Strict
 from directsem.schema.model import ModelSpec
 from directsem.schema.request import CompareRequest, DataAnalysis, FitRequest, ModelOptions, StudyRequest
+from directsem_service.annotations import Named
 from directsem_service.parsing import validated
 
 Cell = float | str | bool | None
@@ -23,7 +24,7 @@ class Webhook(Strict):
     """The signing key: `whsec_`, then 24 to 64 bytes in base64. If left out, the job shows a new one."""
 
 
-class Announced(Strict):
+class Announced(Named):
     webhook: Webhook | None = None
 
 
@@ -72,11 +73,17 @@ class CheckBody(ModelOptions):
 
     model: str | ModelSpec
     """lavaan syntax, or the same as JSON."""
+    columns: list[str] | None = None
+    """The data's names. A variable that is not among them is refused, as a job would refuse it."""
+    population: bool = False
+    """Check it as a study's population, and explain the model that such a study fits by default."""
+    standardized: bool = False
+    """For a population, as in a study."""
 
 
 JobBody = FitJob | CompareJob | StudyJob
 JOB_BODIES: dict[str, type[JobBody]] = {"fit": FitJob, "compare": CompareJob, "simulate": StudyJob}
-SERVICE_FIELDS = {"dataset_id", "data", "webhook", "population_job_id"}
+SERVICE_FIELDS = {"name", "dataset_id", "data", "webhook", "population_job_id"}
 
 
 def job_body(fields: dict[str, Any]) -> JobBody:

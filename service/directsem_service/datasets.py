@@ -1,6 +1,7 @@
 """Storing and describing datasets, and erasing their columns."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field, field_validator
@@ -8,6 +9,7 @@ from pydantic_core import from_json, to_json
 
 from directsem.errors import DirectSEMError, listing, suggestion
 from directsem.files import Imported, ImportOptions, read_file
+from directsem.schema.recoding import Recoding
 from directsem_service.description import describe
 from directsem_service.parsing import Queried
 from directsem_service.receiving import Body
@@ -19,7 +21,7 @@ from directsem_worker.naming import key
 from directsem_worker.store import Once, Record, Store, new_id, retried
 from directsem_worker.work import Work
 
-FIELDS = ("version", "created", "updated", "description")
+FIELDS = ("version", "created", "updated", "description", "recoding", "read_version")
 
 
 class QueryOptions(ImportOptions, Queried):
@@ -38,13 +40,15 @@ class UploadOptions(QueryOptions):
 
 
 def view(id: str, record: Record) -> dict[str, Any]:
-    """The fields of a `Dataset`."""
+    """The fields of a `Dataset`, and the version at which its file was last read."""
     return {
         "id": id,
         "version": int(record["version"]),
         "created_at": moment(record["created"]),
         "updated_at": moment(record["updated"]),
         "erased": [],
+        "recoding": Recoding.model_validate_json(record["recoding"] or b"{}"),
+        "read_version": int(record["read_version"] or 1),
         **from_json(record["description"]),
     }
 
@@ -88,6 +92,34 @@ def create(
     return str(id.decode())
 
 
+def read_again(
+    store: Store, settings: Settings, owner: str, id: str, body: Body, options: QueryOptions
+) -> None:
+    """Replace the rows by the file's, as a new version. The name, recoding, erasures and tokens stay."""
+    store.read("dataset", id, (), owner)
+    with body.as_file() as path:
+        data = read_file(path, options, settings.import_limits)
+
+    def attempt() -> None:
+        old = view(id, store.read("dataset", id, FIELDS, owner))
+        if old["version"] > old["read_version"]:
+            raise DirectSEMError(
+                "has_appended_rows",
+                "Rows have been appended to this dataset, and would be lost. Upload the file as a new one.",
+            )
+        kept = replace(data, columns={name: data[name] for name in data if name not in old["erased"]})
+        description, table = staged(store, owner, old["name"], kept, old["erased"])
+        store.apply("append_dataset", description, id=id, is_reading=True, **as_read(old), **table)
+
+    retried(attempt)
+
+
+def _without(recoding: Recoding, name: str) -> bytes:
+    columns = {other: own for other, own in recoding.columns.items() if other != name}
+    filters = [rule for rule in recoding.filters if rule.column != name]
+    return Recoding(columns=columns, filters=filters).model_dump_json(exclude_defaults=True).encode()
+
+
 def erase_column(store: Store, _: Settings, owner: str, id: str, name: str) -> None:
     """Remove a column from the dataset, and from the earlier versions that jobs hold."""
 
@@ -117,7 +149,8 @@ def erase_column(store: Store, _: Settings, owner: str, id: str, name: str) -> N
             "erased": [*old["erased"], name],
         }
         erasures = [found for table in versions if (found := tables.erasure(store, table, name))]
-        store.apply("erase_column", to_json(description), id=id, owner=owner, tables=erasures, **as_read(old))
+        texts = to_json(description), _without(old["recoding"], name)
+        store.apply("erase_column", *texts, id=id, owner=owner, tables=erasures, **as_read(old))
 
     retried(attempt)
     store.compact_journal()

@@ -33,6 +33,7 @@ STATUS = {
     "table_gone": 409,
     "row_conflict": 409,
     "column_in_use": 409,
+    "has_appended_rows": 409,
     "newer_format": 409,
     "upload_too_large": 413,
     "rate_limited": 429,

@@ -6,6 +6,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from directsem.estimators.registry import ESTIMATORS
+from directsem.schema.recoding import Recoding
+from directsem_service.annotations import Named
 from directsem_service.bodies import JOB_BODIES, CheckBody
 from directsem_service.problems import Problem
 from directsem_service.tokens import TokenOptions
@@ -40,6 +42,8 @@ _FILE = {"type": "string", "format": "binary"}
 JOB_BODY = _body({"anyOf": [_reference(model) for model in JOB_BODIES.values()]}, _JOBS)
 CHECK_BODY = _body(_reference(CheckBody), {"syntax": {"model": _MODEL}})
 TOKEN_BODY = _body(_reference(TokenOptions), {"plain": {"name": "KoboToolbox"}})
+NAME_BODY = _body(_reference(Named), {"plain": {"name": "Trust and loyalty, wave 1"}})
+RECODING_BODY = _body(_reference(Recoding), {"reversal": {"columns": {"t2": {"reverse": [1, 5]}}}})
 UPLOAD_BODY = _body(
     {"description": "Columns by name, or a list of rows.", "type": ["object", "array"]},
     {"columns": _DATA},
@@ -65,9 +69,11 @@ def _with_estimators(node: Any) -> Any:
 
 
 def complete(document: dict[str, Any]) -> dict[str, Any]:
-    models: list[type[BaseModel]] = [*JOB_BODIES.values(), CheckBody, TokenOptions, Problem]
+    models: list[type[BaseModel]] = [*JOB_BODIES.values(), CheckBody, TokenOptions, Named, Recoding, Problem]
     _, schemas = models_json_schema([(model, "validation") for model in models], ref_template=_REFERENCE)
     known = document["components"]["schemas"]
-    assert not known.keys() & schemas["$defs"].keys(), "A request and a result have a class of the same name."
+    # A dataset gives back its recoding as it took it.
+    shared = known.keys() & schemas["$defs"].keys() - {"Recoding", "ColumnRecoding", "RowFilter"}
+    assert not shared, "A request and a result have a class of the same name."
     schemas = dict(sorted((known | _with_estimators(schemas["$defs"])).items()))
     return document | {"components": document["components"] | {"schemas": schemas}}

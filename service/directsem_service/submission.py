@@ -44,6 +44,7 @@ class Source:
     version: int | None = None
     rows: int | None = None
     notes: tuple[str, ...] = ()
+    name: str | None = None
 
 
 def model_in(body: Body, limits: Limits) -> CheckBody:
@@ -70,6 +71,7 @@ def submit(store: Store, settings: Settings, owner: str, sent: Body, once: Once 
         seconds=plan.seconds,
         dataset_id=dataset_id,
         dataset_version=source.version,
+        dataset_name=source.name,
         notes=source.notes,
         webhook=webhook,
     )
@@ -79,7 +81,15 @@ def submit(store: Store, settings: Settings, owner: str, sent: Body, once: Once 
 
     def store_job(table: dict[str, Any]) -> str:
         return jobs.submit(
-            store, owner, plan=plan, about=about, work=work, request=request, table=table, once=once
+            store,
+            owner,
+            plan=plan,
+            about=about,
+            work=work,
+            request=request,
+            table=table,
+            once=once,
+            name=body.name,
         )
 
     if source.table:
@@ -101,14 +111,15 @@ def _source(store: Store, settings: Settings, owner: str, body: FitJob | Compare
         return Source()
 
     def fetch() -> Source:
-        record = store.read("dataset", dataset_id, ("table", "version", "rows"), owner)
+        record = store.read("dataset", dataset_id, ("table", "version", "rows", "description"), owner)
         table = record["table"].decode()
         layout = tables.manifest(store, table)
         names = planning.needed_columns(body, layout.names, settings.limits)
         rows = int(record["rows"] or layout.rows)
         cells = rows * len(names)
         settings.limits.enforce("max_job_bytes", 8 * cells, "The size in bytes of the model's columns")
-        return Source(tables.load(store, table, names, rows), table, int(record["version"]), rows)
+        columns, name = tables.load(store, table, names, rows), from_json(record["description"])["name"]
+        return Source(columns, table, int(record["version"]), rows, name=name)
 
     return retried(fetch)
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from directsem.schema.recoding import Recoding
 from directsem.schema.results import Result
 from directsem_service.description import ColumnDescription
 from directsem_worker.jobs import About, Failure, Status, moment
@@ -39,6 +40,7 @@ class JobSummary(View):
     """A job without its request and result."""
 
     id: str
+    name: str | None
     kind: Literal["fit", "compare", "invariance", "simulate"]
     status: Status
     progress: Progress
@@ -46,6 +48,7 @@ class JobSummary(View):
     started_at: datetime | None
     finished_at: datetime | None
     dataset_id: str | None
+    dataset_name: str | None
     dataset_version: int | None
     """The version of the dataset that the job was given."""
     notes: list[str]
@@ -71,7 +74,7 @@ class DatasetSummary(View):
     id: str
     name: str | None
     version: int
-    """It starts at 1, and rises with each append."""
+    """It starts at 1, and rises with each append or new reading."""
     rows: int
     created_at: datetime
     updated_at: datetime
@@ -83,6 +86,8 @@ class Dataset(DatasetSummary):
     """What was skipped or assumed while reading."""
     erased: list[str]
     """Columns that were erased. Appended rows do not bring them back."""
+    recoding: Recoding
+    """What the web page puts into the `prepare` of its requests."""
 
 
 class Appended(Dataset):
@@ -125,9 +130,9 @@ def _progress(record: Record, about: About) -> Progress:
     done = about.total if record["status"] == b"succeeded" else int(record["done"])
     finish = None
     if record["status"] == b"running":
-        now, started = datetime.now(UTC), moment(record["started"])
-        duration = (now - started) * (about.total / done) if done else timedelta(seconds=about.seconds)
-        finish = max(now, started + duration)
+        busy = int(record["busy"] or 0) / 1000
+        left = busy * (about.total - done) / done if busy and done else about.seconds
+        finish = datetime.now(UTC) + timedelta(seconds=left)
     return Progress(done=done, total=about.total, estimated_finish=finish)
 
 
@@ -142,11 +147,13 @@ def job_summary(id: str, record: Record) -> JobSummary:
     return JobSummary.model_validate(
         {
             "id": id,
+            "name": record["name"].decode() or None,
             "kind": about.kind,
             "status": record["status"].decode(),
             "progress": _progress(record, about),
             **{f"{name}_at": moment(record[name]) if record[name] else None for name in _TIMES},
             "dataset_id": about.dataset_id,
+            "dataset_name": about.dataset_name,
             "dataset_version": about.dataset_version,
             "notes": about.notes,
             "error": Failure.model_validate_json(record["error"]) if record["error"] else None,

@@ -24,7 +24,7 @@ from directsem_worker.work import RELEASE, Work, queue_for
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 ENDED = (b"succeeded", b"failed", b"cancelled")
 STATE = (
-    *("status", "about", "created", "started", "finished", "done", "error"),
+    *("status", "about", "created", "started", "finished", "done", "error", "name", "busy"),
     *("webhook", "webhook_failures", "webhook_problem"),
 )
 _RESULT: TypeAdapter[Result] = TypeAdapter(Result)
@@ -43,6 +43,7 @@ class About(BaseModel):
     seconds: float
     dataset_id: str | None = None
     dataset_version: int | None = None
+    dataset_name: str | None = None
     notes: tuple[str, ...] = ()
     webhook: Endpoint | None = None
 
@@ -70,6 +71,7 @@ def submit(
     request: bytes,
     table: dict[str, Any],
     once: Once | None,
+    name: str | None,
 ) -> str:
     """Store the job and give its id. `table` names a stored table, or comes from `tables.stage`."""
     _, (id,) = store.apply(
@@ -84,6 +86,7 @@ def submit(
         webhook=about.webhook is not None,
         max_queued=store.settings.max_key_queued_jobs,
         once=once,
+        name=name,
         **table,
         **store.room.allowance(owner),
     )

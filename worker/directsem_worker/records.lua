@@ -213,10 +213,12 @@ function operations.append_dataset()
   end
   set_version(args.version + 1)
   remember(key('appends', args.id), args.version + 1)
+  if args.is_reading then call('HSET', key('dataset', args.id), 'read_version', args.version + 1) end
   return {'ok'}
 end
 
--- `args.tables` are the versions that hold the column. ARGV[3] is the description without it.
+-- `args.tables` are the versions that hold the column. ARGV[3] and ARGV[4] are the description and
+-- the recoding without it.
 function operations.erase_column()
   if not is_owned('dataset') then return {'not_found'} end
   if has_changed() then return {'table_gone'} end
@@ -233,8 +235,17 @@ function operations.erase_column()
       resize_table(version.id, args.owner, 0 - freed)
     end
   end
-  call('HSET', key('dataset', args.id), 'description', ARGV[3], 'erasures', args.erasures + 1, 'updated', now)
+  call('HSET', key('dataset', args.id), 'description', ARGV[3], 'recoding', ARGV[4],
+    'erasures', args.erasures + 1, 'updated', now)
   call('ZADD', key('aging', 'dataset'), now, args.id)
+  return {'ok'}
+end
+
+-- ARGV[3] replaces the recoding ARGV[4].
+function operations.recode()
+  if not is_owned('dataset') then return {'not_found'} end
+  if has_changed() or (call('HGET', key('dataset', args.id), 'recoding') or '') ~= ARGV[4] then return {'table_gone'} end
+  call('HSET', key('dataset', args.id), 'recoding', ARGV[3])
   return {'ok'}
 end
 
@@ -330,12 +341,18 @@ function operations.submit()
   local job = {id = args.id, owner = args.owner, queue = args.queue}
   call('HSET', key('job', job.id), 'status', 'queued', 'queue', args.queue, 'slices', args.slices,
     'next', 0, 'done', 0, 'bytes', bytes, 'draw_bytes', args.draw_bytes, 'webhook', args.webhook and 'pending' or '',
-    'about', ARGV[3], 'work', ARGV[4], 'request', ARGV[5])
+    'about', ARGV[3], 'work', ARGV[4], 'request', ARGV[5], 'name', args.name or '')
   charge(args.owner, bytes)
   call('HINCRBY', key('open'), args.owner, 1)
   call('HINCRBY', key('counts'), 'accepted', 1)
   if args.slices == 0 then offer_step(job, 0) else offer(job) end
   return {'ok', job.id}
+end
+
+function operations.rename_job()
+  if not is_owned('job') then return {'not_found'} end
+  call('HSET', key('job', args.id), 'name', ARGV[3])
+  return {'ok'}
 end
 
 function operations.cancel()
@@ -445,6 +462,10 @@ function operations.commit()
   elseif args.outcome == 'succeeded' then close(job, 'succeeded', 'result', ARGV[3])
   elseif args.outcome == 'paused' then offer_step(job, args.step)
   else
+    -- The time that the job has taken leaves out any long stop, so that an outage does not distort the time left.
+    local gap = now - math.max(count(job.key, 'started'), count(job.key, 'progressed'))
+    call('HINCRBY', job.key, 'busy', math.min(gap, args.took + 2000))
+    call('HSET', job.key, 'progressed', now)
     call('HINCRBY', job.key, 'done', args.done)
     if call('HINCRBY', job.key, 'slices_done', 1) == tonumber(job.slices) then offer_step(job, job.slices) end
     announce(job)

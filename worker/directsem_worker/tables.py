@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -172,12 +172,12 @@ def load(
 
 
 class Stored(Mapping[str, Column]):
-    """One version of a table. Each column is fetched when it is first asked for."""
+    """One version of a table. Each column is fetched when it is first asked for, and all or `kept` stay."""
 
-    def __init__(self, store: Store, id: str, rows: int) -> None:
+    def __init__(self, store: Store, id: str, rows: int, kept: int | None = None) -> None:
         self.id, self.rows, self.layout = id, rows, manifest(store, id)
         self._names = dict.fromkeys(self.layout.names)
-        self._column = cache(lambda name: load(store, id, [name], rows)[name])
+        self._column = lru_cache(kept)(lambda name: load(store, id, [name], rows)[name])
 
     def __contains__(self, name: object) -> bool:
         return name in self._names

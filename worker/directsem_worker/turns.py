@@ -122,7 +122,7 @@ class Runner:
             return False
 
     def _compute(self, lease: Lease) -> bool:
-        job = self._load(lease)
+        began, job = time.monotonic(), self._load(lease)
         work = job.work
         chunks: dict[int | str, Chunk] = {}
         for index in work.chunks_of(lease.step) if lease.step < work.slices or not work.stride else ():
@@ -131,9 +131,10 @@ class Runner:
             chunks[index] = job.plan.run_chunk(index)
         if lease.step < work.slices:
             # One slice is stored while the next is computed.
+            took = round(1000 * (time.monotonic() - began))
             self._await_storing()
             done = sum(work.chunk_sizes[index] for index in work.chunks_of(lease.step))
-            self._storing = self._writer.submit(lease.commit, "computed", chunks, done=done)
+            self._storing = self._writer.submit(lease.commit, "computed", chunks, done=done, took=took)
             return True
         stored = StoredChunks(self._store, job.id, len(work.chunk_sizes))
         parts = Parts(stored, TURN_SECONDS)

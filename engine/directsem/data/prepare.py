@@ -18,7 +18,7 @@ from directsem.data.scales import SCALE_WORDS, is_out_of_order, stem
 from directsem.errors import DirectSEMError, listing, suggestion
 from directsem.schema.prepare import Prepare, RowFilter
 
-__all__ = ["Prepared", "prepare", "source_names", "visible_names"]
+__all__ = ["Prepared", "passing_all", "prepare", "source_names", "visible_names"]
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def prepare(
     refuse_idle_options(options, work, answers, nominal)
     notes = _blank_missing_codes(work, options) + _split(work, options)
     notes += _apply_labels(work, options, set(keys) - set(answers))
-    kept = _filter(work, options.filters, notes)
+    kept = passing_all(work, options.filters, notes)
 
     texts = {name: work[name] for name in answers if work[name].levels is not None}
     scores = score_labels({n: c for n, c in texts.items() if n not in options.reference}, kept, nominal)
@@ -197,7 +197,7 @@ def _apply_labels(work: dict[str, Column], options: Prepare, keys: Collection[st
     return [f"Applied prepare.labels to {listing(changed, len(changed))}."] if changed else []
 
 
-def _filter(work: Columns, rules: Sequence[RowFilter], notes: list[str]) -> NDArray[np.bool_]:
+def passing_all(work: Columns, rules: Sequence[RowFilter], notes: list[str]) -> NDArray[np.bool_]:
     kept = np.ones(max((len(column.values) for column in work.values()), default=0), dtype=bool)
     for rule in rules:
         before = int(kept.sum())

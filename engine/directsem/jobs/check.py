@@ -23,6 +23,8 @@ from directsem.schema.base import Notice
 from directsem.schema.check import CheckedEquation, CheckedParameter, ModelCheck
 from directsem.schema.model import ModelSpec
 from directsem.schema.request import ModelOptions
+from directsem.studies.population import Population, freed_model
+from directsem.studies.shapes import Distribution
 
 
 def _compiled(model: str | ModelSpec, options: ModelOptions, limits: Limits) -> Table:
@@ -71,6 +73,13 @@ def _degrees_of_freedom(table: Table) -> int:
     p, equalities = len(linear.observed), sum(r.equality for r in linear.restrictions)
     statistics = len(layout_of(linear_paths(linear)).first) if table.ordinal else p * (p + 3) // 2
     return table.groups * statistics - fitted_space(linear).size + equalities
+
+
+@quietly
+def model_for(population: str | ModelSpec, standardized: bool, center: bool | None, limits: Limits) -> str:
+    """The model that a study of this population fits by default. Refuses one that cannot be simulated."""
+    checked = Population(compile_model(population, limits), standardized, Distribution(None), center)
+    return freed_model(checked.table, checked.values)
 
 
 @quietly

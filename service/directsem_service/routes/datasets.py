@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request
 from fastapi import Path as InPath
 
-from directsem_service import datasets, spec
+from directsem.schema.recoding import Preview
+from directsem_service import annotations, datasets, spec
 from directsem_service.context import Id, Owner, Running
 from directsem_service.receiving import received
 from directsem_service.routes.parameters import JSON, IdempotencyKey, Paging
@@ -42,6 +43,35 @@ async def list_datasets(service: Running, owner: Owner, paging: Paging) -> Any:
 async def get_dataset(id: Id, service: Running, owner: Owner) -> Any:
     """Each column's type, label, levels, missing count and range."""
     return JSON(await service.offloader.run(owner, datasets.shown, owner, id))
+
+
+@router.put("/{id}", response_model=Dataset, openapi_extra=spec.UPLOAD_BODY)
+async def read_dataset_again(
+    id: Id,
+    request: Request,
+    service: Running,
+    owner: Owner,
+    options: Annotated[datasets.QueryOptions, Query()],
+) -> Any:
+    """Replace the rows by a file's, as a new version. The name, recoding, erasures and tokens stay."""
+    async with received(request, may_be_form=True) as body:
+        await service.offloader.run(owner, datasets.read_again, owner, id, body, options)
+    return await get_dataset(id, service, owner)
+
+
+@router.patch("/{id}/recoding", response_model=Dataset, openapi_extra=spec.RECODING_BODY)
+async def recode_dataset(id: Id, request: Request, service: Running, owner: Owner) -> Any:
+    """Keep a recoding with the dataset. It replaces that of each column named, and the filters if given."""
+    async with received(request) as body:
+        await service.offloader.run(owner, annotations.recode, owner, id, body)
+    return await get_dataset(id, service, owner)
+
+
+@router.post("/{id}/preview", response_model=Preview, openapi_extra=spec.RECODING_BODY)
+async def preview_dataset(id: Id, request: Request, service: Running, owner: Owner) -> Any:
+    """Each column's range and distribution under this recoding, and what a fit would refuse."""
+    async with received(request) as body:
+        return JSON(await service.offloader.run(owner, annotations.previewed, owner, id, body))
 
 
 @router.delete("/{id}", status_code=204)

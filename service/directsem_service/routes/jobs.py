@@ -8,14 +8,15 @@ from collections.abc import AsyncIterable
 from contextlib import aclosing, suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
+from pydantic import Field
 
 from directsem.errors import DirectSEMError
-from directsem_service import spec, submission
+from directsem_service import annotations, listing, spec, submission
 from directsem_service.context import Id, Owner, Running, Service
 from directsem_service.receiving import received
-from directsem_service.routes.parameters import IdempotencyKey, Paging
+from directsem_service.routes.parameters import JSON, IdempotencyKey, PageQuery
 from directsem_service.views import Job, JobPage, job_json, job_summary
 from directsem_worker.jobs import ENDED, STATE
 from directsem_worker.store import OUTAGES, Record
@@ -28,6 +29,12 @@ Prefer = Annotated[
     str | None,
     Header(alias="Prefer", description="`wait=N` holds the answer for up to N seconds, until the job ends."),
 ]
+
+
+class JobQuery(PageQuery):
+    search: str = Field(
+        "", max_length=255, description="Words that the job's name, dataset's name or request must all hold."
+    )
 
 
 def _patience(prefer: str | None, service: Service) -> float:
@@ -77,17 +84,26 @@ async def submit_job(
     return _answer(id, record, 200 if seconds and record["status"] in ENDED else 202)
 
 
-@router.get("")
-def list_jobs(service: Running, owner: Owner, paging: Paging) -> JobPage:
+@router.get("", response_model=JobPage)
+async def list_jobs(service: Running, owner: Owner, query: Annotated[JobQuery, Query()]) -> Response:
     """Your jobs, newest first."""
-    records, cursor = service.store.page("job", owner, STATE, paging.limit, paging.cursor)
-    return JobPage(items=[job_summary(id, record) for id, record in records.items()], next=cursor)
+    return JSON(
+        await service.offloader.run(owner, listing.jobs_page, owner, query.limit, query.cursor, query.search)
+    )
 
 
 @router.get("/{id}", response_model=Job)
 async def get_job(id: Id, service: Running, owner: Owner, prefer: Prefer = None) -> Response:
     """The job's progress, and its result or error once it has ended."""
     return _answer(id, await _waited_for(service, id, owner, _patience(prefer, service)))
+
+
+@router.patch("/{id}", response_model=Job, openapi_extra=spec.NAME_BODY)
+async def rename_job(id: Id, request: Request, service: Running, owner: Owner) -> Response:
+    """Give the job another name, or none."""
+    async with received(request) as body:
+        await service.offloader.run(owner, annotations.rename_job, owner, id, body)
+    return await get_job(id, service, owner)
 
 
 @router.delete("/{id}", status_code=204)

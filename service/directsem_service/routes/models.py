@@ -2,7 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
-import directsem
+from directsem.data.screening import require_known
+from directsem.errors import invalid
+from directsem.jobs.check import explain, model_for
+from directsem.model.compile import compile_model
+from directsem.model.reading import Reading
 from directsem.schema.check import ModelCheck
 from directsem_service import spec
 from directsem_service.context import Owner, Running
@@ -16,7 +20,16 @@ router = APIRouter(prefix="/v1/models", tags=["Models"])
 
 
 def _check(_: Store, settings: Settings, body: Body) -> str:
-    return directsem.check(**dict(model_in(body, settings.limits)), limits=settings.limits).model_dump_json()
+    limits = settings.limits
+    typed = model_in(body, limits)
+    if typed.standardized and not typed.population:
+        raise invalid("'standardized' has no effect without 'population'.")
+    if typed.columns is not None:
+        require_known(compile_model(typed.model, limits, Reading.of(typed)), [], typed.columns)
+    model = (
+        model_for(typed.model, typed.standardized, typed.center, limits) if typed.population else typed.model
+    )
+    return explain(model, limits, typed).model_dump_json()
 
 
 @router.post("/check", response_model=ModelCheck, openapi_extra=spec.CHECK_BODY)
