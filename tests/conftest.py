@@ -15,6 +15,15 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def keyed(tmp_path_factory):
+    """A server with keys that tests share, each under names of its own. It refuses every webhook."""
+    settings = {"webhook_public_hosts": False, "trusted_proxies": '["127.0.0.1"]', "max_draws": 2000}
+    with Server(tmp_path_factory.mktemp("keyed"), workers=1, max_wait_seconds=2, **settings) as running:
+        running.add_key("operator")
+        yield running
+
+
+@pytest.fixture(scope="session")
 def client(server):
     return server.client
 

@@ -6,13 +6,13 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
 import psutil
 
-from directsem_service import embedded
+from directsem_service import embedded, keys
 from directsem_worker.settings import WorkerSettings
 from directsem_worker.store import connect
 
@@ -24,6 +24,8 @@ ENDED = ("succeeded", "failed", "cancelled")
 def environment(**settings):
     """This process's environment, with these settings and no others."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("DIRECTSEM_")}
+    # Otherwise each of several hundred processes would compile the package anew.
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)
     return inherited | {f"DIRECTSEM_{name.upper()}": str(value) for name, value in settings.items()}
 
 
@@ -122,6 +124,8 @@ class Client(httpx.Client):
 class Server:
     """`directsem serve` on a free port, with its data and log in `folder`."""
 
+    verb = "serve"
+
     def __init__(self, folder, *, program=DIRECTSEM, data_name="data", **settings):
         self.folder = Path(folder)
         self.data_dir = self.folder / data_name
@@ -135,19 +139,22 @@ class Server:
     def start(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                [self._program, "serve", "--port", str(self.port), "--data-dir", self.data_dir],
+                [self._program, self.verb, "--port", str(self.port), "--data-dir", self.data_dir],
                 cwd=self.folder,
                 env=environment(**self.settings),
                 stdout=log,
                 stderr=log,
             )
         try:
-            until(lambda: self.process.poll() is not None or self.client.is_ready(), 90)
+            until(lambda: self.process.poll() is not None or self.is_ready(), 90)
             assert self.process.poll() is None, self.log.read_text()
         except BaseException:
             self.process.kill()
             raise
         return self
+
+    def is_ready(self):
+        return self.client.is_ready()
 
     def stop(self):
         self.process.send_signal(signal.SIGINT)
@@ -189,7 +196,15 @@ class Server:
                     process.resume()
 
     def add_key(self, name):
-        return command("keys", "add", name, "--data-dir", self.data_dir).stdout.removesuffix("\n")
+        with self.store() as store:
+            return keys.add(store, name)
+
+    def revoke_keys(self, name):
+        with self.store() as store:
+            keys.revoke(store, name, None)
+
+    def store(self):
+        return embedded.opened(WorkerSettings(data_dir=self.data_dir, redis_url=None))
 
     def redis(self):
         with embedded.addressed(WorkerSettings(data_dir=self.data_dir, redis_url=None)) as settings:
@@ -202,6 +217,30 @@ class Server:
         with self.redis() as redis:
             claims = redis.hgetall(f"directsem:claims:{job_id}")
         return {int(token.split(b":")[-2]) for step, token in claims.items() if step.isdigit()}
+
+
+class Api(Server):
+    """The API and the embedded server without workers, which starts in a third of the time."""
+
+    verb = "api"
+
+    def start(self):
+        with ExitStack() as stack:
+            stack.enter_context(self.store())
+            super().start()
+            self._redis = stack.pop_all()
+        return self
+
+    __enter__ = start
+
+    def is_ready(self):
+        with suppress(httpx.TransportError):
+            return self.client.get("/healthz").is_success
+        return False
+
+    def stop(self):
+        with self._redis:
+            super().stop()
 
 
 def problem(response, status, code=None):

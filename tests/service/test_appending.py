@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from tests.service.harness import Server
+from tests.service.harness import Api
 from tests.service.surveys import MODEL, answers
 
 from directsem.data.columns import columns_from
@@ -62,7 +62,7 @@ def test_rows_appended_one_by_one_equal_the_same_rows_uploaded_together(server, 
 
 
 def test_the_bytes_written_do_not_grow_with_the_dataset_and_deleting_frees_them_all(tmp_path):
-    with Server(tmp_path, workers=1) as server, server.redis() as redis:
+    with Api(tmp_path) as server, server.redis() as redis:
 
         def written(size):
             *rows, last = survey(size + 1)

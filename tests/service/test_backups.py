@@ -7,6 +7,13 @@ import pytest
 from tests.service.harness import Client, Server, command
 from tests.service.surveys import long_fit, small_fit
 
+from directsem_service import backups
+from directsem_worker.settings import WorkerSettings
+
+
+def settings(folder):
+    return WorkerSettings(data_dir=folder, redis_url=None)
+
 
 def test_a_backup_of_a_running_server_restores_keys_data_results_and_unfinished_jobs(tmp_path, large_answers):
     backup = tmp_path / "backup.rdb"
@@ -35,7 +42,7 @@ def test_a_backup_of_a_running_server_restores_keys_data_results_and_unfinished_
 
 @pytest.fixture
 def backup(server, large_dataset, tmp_path):
-    command("backup", tmp_path / "good.rdb", "--data-dir", server.data_dir)
+    backups.back_up(settings(server.data_dir), tmp_path / "good.rdb")
     return (tmp_path / "good.rdb").read_bytes()
 
 
@@ -58,7 +65,7 @@ def test_a_backup_that_runs_out_of_room_keeps_the_last_one_and_leaves_nothing(se
 def test_backups_at_once_all_end_well(server, backup, tmp_path, is_running):
     folder = server.data_dir if is_running else tmp_path / "stopped"
     if not is_running:
-        command("restore", tmp_path / "good.rdb", "--data-dir", folder)
+        backups.restore(settings(folder), tmp_path / "good.rdb")
     targets = [tmp_path / f"{number}.rdb" for number in range(4)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda target: command("backup", target, "--data-dir", folder), targets))
@@ -74,4 +81,4 @@ def test_a_damaged_backup_is_named_and_does_not_block_the_next_try(backup, tmp_p
     done = command("restore", tmp_path / "bad.rdb", "--data-dir", tmp_path / "new", check=False)
     assert done.returncode == 1 and "bad.rdb is damaged or cut short" in done.stderr
     assert not (tmp_path / "new").exists()
-    command("restore", tmp_path / "good.rdb", "--data-dir", tmp_path / "new")
+    backups.restore(settings(tmp_path / "new"), tmp_path / "good.rdb")

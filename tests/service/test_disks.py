@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from tests.service.harness import Client, Server, command, problem, until
+from tests.service.harness import Api, Client, Server, command, problem, until
 from tests.service.surveys import answers, as_csv, long_fit, small_fit
 
 from directsem_service import journal
@@ -67,7 +67,7 @@ def test_on_a_full_disk_new_work_gets_507_and_reading_deleting_and_backing_up_go
         (small_disk / "filler").unlink()
         until(lambda: client.post("/v1/jobs", json=small_fit()).status_code == 202)
     assert "met a fault" not in server.log.read_text() and "started again" not in server.log.read_text()
-    restored = Server(tmp_path, data_name="restored", workers=1)
+    restored = Api(tmp_path, data_name="restored")
     command("restore", tmp_path / "backup.rdb", "--data-dir", restored.data_dir)
     with restored:
         assert restored.client.job(job["id"]) == job
@@ -99,7 +99,7 @@ def stopped(tmp_path_factory):
 
 @pytest.fixture
 def copy(stopped, tmp_path):
-    server = Server(tmp_path, workers=1)
+    server = Api(tmp_path)
     shutil.copytree(stopped.data_dir, server.data_dir)
     server.commands, server.ada = journal.files(server.data_dir)[-1], Client(server.url, stopped.key)
     return server
@@ -160,12 +160,12 @@ def test_a_damaged_journal_is_named_and_what_follows_the_damage_is_recovered(sto
         assert ada.get("/v1/usage").json()["server_stored_bytes"] == 0
 
 
-def test_half_a_write_that_was_never_acknowledged_is_dropped_and_logged(stopped, copy):
+def test_half_a_write_that_was_never_acknowledged_is_dropped_and_logged(stopped, copy, caplog):
     with copy.commands.open("ab") as file:
         file.write(b"*1\r\n$5\r\nmulti\r\n*4\r\n$4\r\nHS")
     with copy:
         assert len(datasets(copy)) == 3
-    assert "last 25 bytes were dropped" in copy.log.read_text()
+    assert "last 25 bytes were dropped" in caplog.text
 
 
 def test_a_folder_that_has_no_mark_is_not_cut_unasked(stopped, copy):

@@ -20,7 +20,9 @@ from directsem_worker.settings import WorkerSettings
 def lab(tmp_path_factory):
     """Its leases are short, to keep these tests quick, and its folder's name is awkward."""
     name = "my data; 100% " + "long " * 20 + "é"
-    with Server(tmp_path_factory.mktemp("faults"), data_name=name, lease_seconds=2, workers=3) as server:
+    with Server(
+        tmp_path_factory.mktemp("faults"), data_name=name, lease_seconds=2, max_tries=3, workers=3
+    ) as server:
         yield server
 
 

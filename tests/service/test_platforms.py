@@ -5,7 +5,7 @@ import hmac
 import json
 
 import pytest
-from tests.service.harness import Client, Server, command, problem
+from tests.service.harness import Client, problem
 from tests.service.surveys import answers
 
 from directsem_service import embedded
@@ -103,10 +103,9 @@ class Collecting:
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("platforms"), workers=1) as server:
-        server.ada = Client(server.url, server.add_key("ada"))
-        yield server
+def lab(keyed):
+    keyed.ada = Client(keyed.url, keyed.add_key("platforms"))
+    return keyed
 
 
 def journal(server):
@@ -318,5 +317,5 @@ def test_a_token_only_appends_to_its_dataset_until_it_is_revoked_and_is_written_
 
 def test_a_token_ends_with_its_owner_s_keys(lab):
     survey = Collecting(lab, Client(lab.url, lab.add_key("ben")))
-    command("keys", "revoke", "ben", "--data-dir", lab.data_dir)
+    lab.revoke_keys("ben")
     problem(survey.post(json=kobo(1, t1="1")), 401, "token_invalid")

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 import httpx
 import pytest
 from playwright.sync_api import sync_playwright
-from tests.service.harness import ROOT, Client, Server, free_port, problem, started, until
+from tests.service.harness import ROOT, Client, free_port, problem, started, until
 from tests.service.surveys import answers, as_csv, small_fit
 
 PREFIXES = ["", "/sem"]
@@ -52,10 +52,9 @@ def proxy(program, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def lab(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("proxied"), workers=1, trusted_proxies='["127.0.0.1"]') as server:
-        server.key = server.add_key("ada")
-        yield server
+def lab(keyed):
+    keyed.key = keyed.add_key("proxied")
+    return keyed
 
 
 @pytest.fixture(scope="module")
@@ -136,5 +135,5 @@ def test_forwarding_headers_from_elsewhere_are_not_trusted(lab):
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_a_long_wait_is_not_cut_off(lab, entrances, prefix):
     with lab.paused("short"):
-        reply = entrances[prefix].post("/v1/jobs", json=small_fit(), headers={"Prefer": "wait=2"})
+        reply = entrances[prefix].post("/v1/jobs", json=small_fit(), headers={"Prefer": "wait=1.3"})
     assert (reply.status_code, reply.json()["status"]) == (202, "queued")

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from tests.service.harness import Client, Server, command, problem, until
+from tests.service.harness import Api, Client, Server, command, problem, until
 from tests.service.surveys import ENDLESS_DRAWS, MODEL, answers, as_csv, long_fit, small_fit
 
 PRIVATE_WORD = "sensitive-answer"
@@ -82,7 +82,7 @@ def test_early_work_passes_to_the_first_name_and_is_hidden_from_others(lab, ada,
 
 
 def test_replacing_a_key_loses_nothing(lab):
-    old = Client(lab.url, lab.add_key("cy"))
+    old = Client(lab.url, command("keys", "add", "cy", "--data-dir", lab.data_dir).stdout.removesuffix("\n"))
     dataset = old.upload(answers())
     command("keys", "revoke", "cy", "--data-dir", lab.data_dir)
     problem(old.get("/v1/datasets"), 401, "key_invalid")
@@ -151,15 +151,15 @@ def test_full_storage_refuses_new_work_evicts_nothing_and_is_freed_by_deleting(t
         ben.upload(data)
 
         for name in ("ada", "ben"):
-            command("keys", "revoke", name, "--data-dir", server.data_dir)
+            server.revoke_keys(name)
         problem(server.client.get("/v1/jobs"), 401, "key_required")
 
 
 def test_a_retention_time_removes_old_datasets_and_jobs(tmp_path):
-    with Server(tmp_path, workers=1, retention_days=3 / 86_400) as server:
+    with Server(tmp_path, workers=1, retention_days=2 / 86_400) as server:
         dataset = server.client.upload(answers())
         job = server.client.run({"model": MODEL, "dataset_id": dataset})["id"]
-        time.sleep(1)
+        time.sleep(0.6)
         assert server.client.get(f"/v1/jobs/{job}").status_code == 200
         until(lambda: server.client.get(f"/v1/jobs/{job}").status_code == 404, 10)
         problem(server.client.get(f"/v1/datasets/{dataset}"), 404)
@@ -167,7 +167,7 @@ def test_a_retention_time_removes_old_datasets_and_jobs(tmp_path):
 
 
 def test_by_default_each_name_has_a_fair_share_and_a_refusal_says_whose_limit_was_met(tmp_path):
-    with Server(tmp_path, workers=1, max_storage_bytes=900_000) as server:
+    with Api(tmp_path, max_storage_bytes=900_000) as server:
         ada, ben = (Client(server.url, server.add_key(name)) for name in ("ada", "ben"))
         until(lambda: ada.get("/v1/usage").json()["limit_bytes"] == 300_000)
         data = answers(20_000)

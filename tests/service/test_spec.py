@@ -4,13 +4,23 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.service.harness import ROOT, Client, Server
+from tests.service.harness import ROOT, Client
 from tests.service.surveys import answers, small_fit
 
 from directsem_service.settings import Settings
 
 SPEC = ROOT / "openapi" / "openapi.json"
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+# The coverage phase breaks each rule of each field in turn. The kinds of job share most fields, and one
+# validator words all such faults, so there it tries only the valid extremes. Fuzzing breaks rules everywhere.
+REPEATS = """
+[[operations]]
+include-name = "POST /v1/jobs"
+phases.coverage.generation.mode = "positive"
+[[operations]]
+include-name = ["POST /v1/models/diagram.svg", "PUT /v1/datasets/{id}", "POST /v1/datasets/{id}/preview"]
+phases.coverage.generation.mode = "positive"
+"""
 
 
 def test_the_committed_spec_is_the_app_s(client):
@@ -39,50 +49,28 @@ def test_every_setting_is_documented():
     assert [name for name in Settings.model_fields if f"`{name}`" not in manual] == []
 
 
-def test_generated_requests_meet_no_fault_and_no_reply_breaks_the_spec(tmp_path):
+def test_generated_requests_meet_no_fault_and_no_reply_breaks_the_spec(keyed, tmp_path):
     # This server refuses every webhook, so a generated address is never looked up or called.
-    with Server(
-        tmp_path, workers=1, webhook_public_hosts=False, max_wait_seconds=1, max_draws=2000
-    ) as server:
-        key = server.add_key("ada")
-        job = Client(server.url, key).run(small_fit(bootstrap={"draws": 20}))["id"]
-        dataset = Client(server.url, key).upload(answers())
+    key, logged = keyed.add_key("fuzzer"), len(keyed.log.read_text())
+    job = Client(keyed.url, key).run(small_fit(bootstrap={"draws": 20}))["id"]
+    dataset = Client(keyed.url, key).upload(answers())
 
-        def fuzz(*options):
-            program = Path(sys.executable).with_name("schemathesis")
-            common = [
-                "--checks",
-                CHECKS,
-                "--max-examples",
-                "30",
-                "--seed",
-                "1",
-                "--suppress-health-check",
-                "all",
-            ]
-            done = subprocess.run(
-                [
-                    program,
-                    "run",
-                    f"{server.url}/openapi.json",
-                    "-H",
-                    f"Authorization: Bearer {key}",
-                    *common,
-                    *options,
-                ],
-                cwd=tmp_path,
-                capture_output=True,
-                text=True,
-            )
-            assert done.returncode == 0, done.stdout[-6000:] + done.stderr
+    def fuzz(options):
+        program = [Path(sys.executable).with_name("schemathesis"), "run", f"{keyed.url}/openapi.json"]
+        common = f"--checks {CHECKS} --max-examples 30 --seed 1 --suppress-health-check all {options}"
+        words = [*program, "-H", f"Authorization: Bearer {key}", *common.split()]
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-6000:] + done.stderr
 
-        # Generated ids would only ever be not found, so the routes with an id get real ones.
-        (tmp_path / "schemathesis.toml").write_text(
-            "".join(
-                f'[[operations]]\ninclude-path-regex = "^/v1/{kind}/"\nparameters = {{ id = "{id}" }}\n'
-                for kind, id in (("jobs", job), ("datasets", dataset))
-            )
+    # Generated ids would only ever be not found, so the routes with an id get real ones.
+    (tmp_path / "schemathesis.toml").write_text(
+        "".join(
+            f'[[operations]]\ninclude-path-regex = "^/v1/{kind}/"\nparameters = {{ id = "{id}" }}\n'
+            for kind, id in (("jobs", job), ("datasets", dataset))
         )
-        fuzz("--phases", "examples,coverage,fuzzing", "--exclude-method", "DELETE")
-        fuzz("--phases", "fuzzing", "--include-method", "DELETE")
-    assert "met a fault" not in server.log.read_text() and "Warning" not in server.log.read_text()
+        + REPEATS
+    )
+    fuzz("--phases examples,coverage,fuzzing --exclude-method DELETE")
+    fuzz("--phases fuzzing --include-method DELETE")
+    log = keyed.log.read_text()[logged:]
+    assert "met a fault" not in log and "Warning" not in log

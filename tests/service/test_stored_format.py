@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import tarfile
+from functools import lru_cache
 
 import polars as pl
 import pytest
@@ -23,11 +24,25 @@ REDEFINED = ("ordinal groups", "2sls, groups")
 """As in lavaan, ordinal items now have each group's own scale, and tied intercepts no longer bind slopes."""
 
 
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """Gives a server that holds just what these commands store."""
+    with Server(tmp_path_factory.mktemp("stored"), workers=1) as server, server.redis() as redis:
+
+        @lru_cache(1)
+        def holding(*files):
+            redis.flushall()
+            for file in files:
+                load(redis, (RELEASES.get(file) or json.loads((FOLDER / file).read_text()))["commands"])
+            return server
+
+        yield holding
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_what_an_earlier_release_stored_still_opens_and_a_later_format_is_refused(tmp_path, version):
+def test_what_an_earlier_release_stored_still_opens_and_a_later_format_is_refused(lab, version):
     stored = json.loads((FOLDER / f"format-{version}.json").read_text())
-    with Server(tmp_path, workers=1) as server, server.redis() as redis:
-        load(redis, stored["commands"])
+    with (server := lab(f"format-{version}.json")).redis() as redis:
         ada = Client(server.url, stored["key"])
         for path, text in stored["replies"].items():
             if path.endswith(".csv"):
@@ -48,12 +63,9 @@ def test_what_an_earlier_release_stored_still_opens_and_a_later_format_is_refuse
         problem(ada.get(f"/v1/jobs/{stored['finished']}"), 409, "newer_format")
 
 
-@pytest.fixture(scope="module")
-def upgraded(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("upgraded"), workers=1) as server, server.redis() as redis:
-        for record in RELEASES.values():
-            load(redis, record["commands"])
-        yield server
+@pytest.fixture
+def upgraded(lab):
+    return lab(*RELEASES)
 
 
 def frame(text):
