@@ -11,36 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from tests.service.harness import ROOT, Server
+from tests.service.harness import ROOT, Client
 from tests.service.surveys import MODEL, POPULATION, answers, small_fit
-from tests.web.cases import HOSTILE, as_upload, example, hostile_fit, lavaan_case, printed
+from tests.web.acting import press, recode, rerun, run, sent, set_options, shown_job, upload
+from tests.web.cases import HOSTILE, example, hostile_fit, lavaan_case, printed
 
 from directsem.estimators.registry import ESTIMATORS
 from directsem.schema.request import FitRequest
-from directsem_service import embedded, keys
-from directsem_service.settings import Settings
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def upload(page, columns, name="survey.csv"):
-    page.goto("/")
-    expect(page.locator("#examples li").first).to_be_visible()
-    page.locator("#file").set_input_files(as_upload(columns, name))
-    expect(page.locator("#dataset-name")).to_have_text(name)
-
-
-def shown_job(page, client):
-    expect(page.locator("#outcome")).to_be_visible()
-    return client.job(page.url.partition("?job=")[2])
-
-
-def rerun(page, id):
-    page.goto(f"/?job={id}")
-    page.get_by_role("link", name="Change and rerun").click()
-    expect(page.locator("#model-status")).to_contain_text("Identified")
 
 
 def test_a_file_is_uploaded_recoded_fitted_and_reported(page, client, tmp_path):
@@ -51,17 +28,11 @@ def test_a_file_is_uploaded_recoded_fitted_and_reported(page, client, tmp_path):
     expect(page.get_by_role("row", name="a1")).to_contain_text("Possible missing code: -99")
     expect(page.get_by_role("row", name="a2").locator(".number")).to_have_text("1")
     page.locator("#model").fill(MODEL + " + size")
-    expect(page.locator("#model-problem")).to_contain_text("Line 2: The data have no column 'b3'")
-    for column, fields in {
-        "Q 7": {"Name in the model": "b3"},
-        "a1": {"Codes that mean no answer": "-99"},
-        "size": {"big": "2", "small": "1"},
-        "unused": {"Codes that mean no answer": "2"},
-    }.items():
-        press(page, f"Recode {column}")
-        for label, value in fields.items():
-            page.get_by_label(label, exact=True).fill(value)
-        press(page, "Save")
+    expect(page.locator("#model-problem")).to_contain_text("Line 2, column 16: 'b3' is neither")
+    recode(page, "Q 7", {"Name of Q 7": "b3"})
+    recode(page, "a1", {"Codes that mean no answer": "-99"})
+    recode(page, "size", {"big": "2", "small": "1"})
+    recode(page, "unused", {"Codes that mean no answer": "2"})
     expect(page.locator("#model-status")).to_contain_text("Identified")
     press(page, "Run")
 
@@ -74,12 +45,12 @@ def test_a_file_is_uploaded_recoded_fitted_and_reported(page, client, tmp_path):
     path = next(p for p in job["result"]["parameters"] if (p["lhs"], p["op"], p["rhs"]) == ("B", "~", "A"))
     expect(page.get_by_role("row", name="A → B").get_by_role("cell").first).to_have_text(printed(path["est"]))
     assert page.locator("#results h2").all_inner_texts()[:3] == ["Warnings", "Diagram", "Estimates"]
-    on_page = page.locator(".report").text_content()
+    on_page = page.locator(".report table").all_text_contents()
     with page.expect_download() as download:
         press(page, "Report (HTML)")
     download.value.save_as(tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())
-    assert page.locator(".report").text_content() == on_page
+    assert page.locator(".report table").all_text_contents() == on_page
     # The style sheet applies only if the file's policy names its hash.
     expect(page.locator("table").first).to_have_css("border-collapse", "collapse")
 
@@ -136,7 +107,7 @@ def test_a_job_that_fails_says_why_and_keeps_the_model(page, client):
 
 def test_a_long_job_shows_progress_and_is_cancelled(page, client):
     page.goto("/")
-    page.get_by_label("Simulate").check()
+    page.get_by_label("Simulate", exact=True).check()
     page.locator("#model").fill(POPULATION)
     page.get_by_label("Sample sizes").fill("20000")
     page.get_by_label("Replications").first.fill("100000")
@@ -156,7 +127,7 @@ def test_an_analysis_is_run_by_keyboard_alone(page, client):
 
     def tab_to(name):
         target = page.get_by_role("button", name=name)
-        for _ in range(60):
+        for _ in range(90):
             if target.evaluate("node => node === document.activeElement"):
                 return
             page.keyboard.press("Tab")
@@ -166,11 +137,14 @@ def test_an_analysis_is_run_by_keyboard_alone(page, client):
     tab_to("Loyalty")
     strike("Enter")
     expect(page.locator("#model")).to_be_focused()
+    expect(page.locator("#columns .bars").first).to_be_visible()
     tab_to("Recode t1")
-    strike("ArrowDown", "Enter", "Tab")
+    strike("ArrowDown", "Enter")
+    expect(page.get_by_label("Name of t2")).to_be_focused()
+    strike("Tab", "Tab", "Tab")
     page.keyboard.type("7\n")
     expect(page.get_by_role("button", name="Recode t2")).to_be_focused()
-    strike("Tab", "Control+Enter")
+    strike("Tab", "Tab", "Tab", "Control+Enter")
     assert shown_job(page, client)["request"]["prepare"] == {"missing_codes": {"t2": [7]}}
     expect(page.locator("#job-title")).to_be_focused()
 
@@ -253,26 +227,17 @@ def test_the_page_offers_every_value_of_the_options_that_it_has_controls_for(pag
         assert set(offered.evaluate_all("all => all.map(each => each.value)")) - {""} == set(values)
 
 
-def test_ordinal_groups_are_fitted_by_dwls_from_the_controls_alone(page, client):
+def test_all_items_become_ordinal_with_one_click(page, client):
     data = {name: np.digitize(values, [-0.5, 0.5]).tolist() for name, values in answers(400).items()}
-    upload(page, data | {"g": ["u", "v"] * 200})
-    page.locator("#model").fill(MODEL)
+    upload(page, data | {"x": answers(400, seed=1)["a1"]})
+    page.locator("#model").fill(MODEL + " + x")
     refusal = page.locator("#estimators label:has([value=dwls]) small")
-    expect(refusal).to_contain_text("needs 'ordinal'")
-    page.locator("#more summary").click()
-    page.get_by_label("Ordinal items").last.select_option(list(data))
+    expect(refusal).to_contain_text("needs ordinal items")
+    page.get_by_label("All items are ordinal").check()
     expect(refusal).to_be_empty()
-    page.locator("[value=dwls]").check()
-    page.get_by_label("Ordinal parameterisation").select_option("theta")
-    page.locator("[name=group]").select_option("g")
-    for kind in ("Loadings", "Thresholds"):
-        page.get_by_label(kind, exact=True).check()
-    page.get_by_label("Except").fill("A =~ a2\n\n B =~ b2\n")
-    press(page, "Run")
-    wanted = {"estimator": "dwls", "parameterization": "theta", "group_equal": ["loadings", "thresholds"]}
-    wanted |= {"group_partial": ["A =~ a2", "B =~ b2"]}
-    assert shown_job(page, client)["request"].items() >= wanted.items()
-    expect(page.locator("#estimates")).to_contain_text("Threshold 2 of a1 (v)")
+    job = run(page, client)
+    assert (job["request"]["ordinal"], job["result"]["estimator"]) == (list(data), "dwls")
+    expect(page.locator("#estimates")).to_contain_text("Threshold 2 of a1")
 
 
 def test_a_sample_size_is_planned_from_a_fit_of_ordinal_items(page, client):
@@ -290,42 +255,43 @@ def test_a_scale_factor_that_the_check_cannot_judge_does_not_stop_a_run(page, cl
     data = {name: np.digitize(values, [-0.5, 0.5]).tolist() for name, values in answers(300).items()}
     upload(page, data)
     page.locator("#model").fill(MODEL + "\na1 ~*~ 1*a1")
-    page.locator("#more summary").click()
-    page.locator("[name=ordinal]").select_option(list(data))
+    page.get_by_label("All items are ordinal").check()
     press(page, "Run")
     assert shown_job(page, client)["result"]["estimator"] == "dwls"
 
 
 @pytest.mark.parametrize(
-    ("fields", "question", "answer"),
+    ("model", "options", "fix", "answer"),
     [
-        ({"model": "b1 ~ p*a1", "group": "g"}, "group_labels", "separate"),
-        ({"model": "b1 ~ a1 + a1:a2"}, "center", False),
-        ({"kind": "simulate", "population": POPULATION, "n": [50], "replications": 5}, "standardized", False),
+        ("b1 ~ p*a1", {"Groups": "g"}, "A single label is: Separate in each", {"group_labels": "separate"}),
+        ("b1 ~ a1 + a1:a2", {}, "Centre in products: No", {"center": False}),
+        (
+            POPULATION,
+            {"Simulate": True, "Sample sizes": "50"},
+            "Values are standardised: Yes",
+            {"standardized": True},
+        ),
     ],
 )
-def test_a_refusal_of_two_meanings_leads_to_the_control_that_answers_it(
-    page, client, fields, question, answer
-):
-    draft = fields | {"dataset_id": client.upload(answers() | {"g": [1, 2] * 50})}
-    page.add_init_script(f"sessionStorage.draft = {json.dumps(json.dumps(draft))}")
-    page.goto("/")
-    expect(page.locator("#model-status")).to_contain_text("Identified")
+def test_a_refusal_of_two_meanings_offers_each_as_a_button(page, model, options, fix, answer):
+    upload(page, answers() | {"g": [1, 2] * 50})
+    set_options(page, options)
+    page.locator("#model").fill(model)
     press(page, "Run")
-    expect(page.locator("#run-problem")).to_contain_text(question)
-    expect(control := page.locator(f"[name={question}]")).to_be_focused()
-    control.select_option(str(answer).lower())
-    press(page, "Run")
-    assert shown_job(page, client)["request"][question] == answer
+    expect(page.locator("#run-problem")).to_contain_text(fix.partition(":")[0])
+    expect(page.locator("#run-problem")).not_to_contain_text('":')
+    press(page, fix)
+    assert sent(page).items() >= answer.items()
 
 
-@pytest.mark.parametrize("name", ["wlsmv_thresholds", "groups_blocks", "growth", "product_covariances"])
-def test_the_check_and_the_diagram_take_the_whole_syntax(page, name):
+def test_the_check_and_the_diagram_take_the_whole_syntax(page):
     page.goto("/")
-    page.locator("#model").fill(lavaan_case(name)["request"]["model"])
-    expect(page.locator("#model-status")).to_contain_text("Identified")
-    expect(page.locator("#preview svg")).to_be_visible()
-    expect(page.locator("#model-problem")).to_be_hidden()
+    for name in ("wlsmv_thresholds", "groups_blocks", "growth", "product_covariances"):
+        with page.expect_response("**/diagram.svg") as drawn:
+            page.locator("#model").fill(lavaan_case(name)["request"]["model"])
+        assert drawn.value.ok
+        expect(page.locator("#model-status")).to_contain_text("Identified")
+        expect(page.locator("#model-problem")).to_be_hidden()
 
 
 def test_the_check_and_the_diagram_follow_the_models_options(page):
@@ -397,25 +363,21 @@ def test_no_view_is_wider_than_a_phone(page, client):
         assert page.evaluate("document.documentElement.scrollWidth") == 360, address
 
 
-def test_a_key_is_asked_for_and_kept_out_of_copied_code(page, tmp_path):
-    with Server(tmp_path, workers=1) as server:
-        with embedded.opened(Settings(data_dir=server.data_dir, redis_url=None)) as store:
-            key, others = (keys.add(store, name) for name in ("ada", "bo"))
-        server.client.headers["Authorization"] = f"Bearer {key}"
-        id = server.client.run(small_fit())["id"]
-        page.goto(f"{server.url}/?job={id}")
-        for reason, typed in (("needs a key", "wrong"), ("unknown or revoked", key)):
-            expect(page.locator("#key-reason")).to_contain_text(reason)
-            page.keyboard.type(f"{typed}\n")
-        with page.expect_download() as download:
-            press(page, "Everything (JSON)")
-        assert json.loads(Path(download.value.path()).read_text())["id"] == id
-        press(page, "Copy as code")
-        code = page.locator("#code").input_value()
-        assert "$DIRECTSEM_KEY" in code and key not in code
-        other = {"Authorization": f"Bearer {others}"}
-        for export in ("report.html", "diagram.svg"):
-            assert server.client.get(f"/v1/jobs/{id}/{export}", headers=other).status_code == 404
+def test_a_key_is_asked_for_and_kept_out_of_copied_code(page, keyed):
+    key, other = keyed.add_key("asked"), Client(keyed.url, keyed.add_key("stranger"))
+    id = Client(keyed.url, key).run(small_fit())["id"]
+    page.goto(f"{keyed.url}/?job={id}")
+    for reason, typed in (("needs a key", "wrong"), ("unknown or revoked", key)):
+        expect(page.locator("#key-reason")).to_contain_text(reason)
+        page.keyboard.type(f"{typed}\n")
+    with page.expect_download() as download:
+        press(page, "Everything (JSON)")
+    assert json.loads(Path(download.value.path()).read_text())["id"] == id
+    press(page, "Copy as code")
+    code = page.locator("#code").input_value()
+    assert "$DIRECTSEM_KEY" in code and key not in code
+    for export in ("report.html", "diagram.svg"):
+        assert other.get(f"/v1/jobs/{id}/{export}").status_code == 404
 
 
 def test_the_page_allows_only_its_own_files(client):

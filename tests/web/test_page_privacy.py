@@ -2,34 +2,16 @@
 
 import pytest
 from playwright.sync_api import expect
-from tests.service.harness import Client, Server
+from tests.service.harness import Client
 from tests.service.surveys import MODEL, answers
-from tests.web.cases import as_upload
-from tests.web.test_page import press
-
-from directsem_service import embedded, keys
-from directsem_service.settings import Settings
-
-
-def choose(page, columns, name):
-    page.locator("#file").set_input_files(as_upload(columns, name))
-    expect(page.locator("#dataset-name")).to_have_text(name)
-
-
-@pytest.fixture(scope="module")
-def keyed(tmp_path_factory):
-    with (
-        Server(tmp_path_factory.mktemp("keyed"), workers=1) as server,
-        embedded.opened(Settings(data_dir=server.data_dir, redis_url=None)) as store,
-    ):
-        yield server, store
+from tests.web.acting import choose, press
 
 
 def test_reading_options_hold_for_one_file(page):
     columns = {"x": [1.101, 2.202], "mail": ["a@example.org", "b@example.org"]}
     page.goto("/")
     expect(page.locator("#examples li").first).to_be_visible()
-    page.get_by_text("How to read the file").click()
+    page.get_by_text("How to read the file", exact=True).click()
     page.get_by_label("Keep identifying columns").check()
     page.get_by_label("Decimal mark").select_option(",")
     choose(page, columns, "first.csv")
@@ -58,30 +40,28 @@ def test_a_change_of_key_leaves_nothing_of_the_first(page, keyed, way):
         expect(page.locator("#examples li").first).to_be_visible()
         expect(page.locator("#model")).to_have_value("")
         expect(page.locator("#read-again")).to_be_disabled()
-        assert not [text for text in ("secret", "a1") if text in page.content()]
-        assert "a1" not in page.evaluate("sessionStorage.draft ?? ''")
+        assert not [text for text in ("payroll", "a1") if text in page.content()]
+        assert "a1" not in page.evaluate("sessionStorage.analysis ?? ''")
 
-    server, store = keyed
-    first, second = keys.add(store, f"first-{way}"), keys.add(store, f"second-{way}")
+    server, first, second = keyed, keyed.add_key(f"first-{way}"), keyed.add_key(f"second-{way}")
     page.goto(server.url)
     enter(first)
     expect(page.locator("#examples li").first).to_be_visible()
-    choose(page, answers(), "secret.csv")
+    choose(page, answers(), "payroll.csv")
     page.locator("#model").fill(MODEL)
     press(page, "Run")
     expect(page.locator("#outcome")).to_be_visible()
     page.get_by_role("link", name="Analysis").click()
     if way == "prompt":
-        keys.revoke(store, f"first-{way}", None)
-        press(page, "Other data")
-        page.get_by_text("How to read the file").click()
+        server.revoke_keys(f"first-{way}")
+        page.get_by_text("How to read the file", exact=True).click()
         press(page, "Read it again")
     else:
         press(page, "Key")
     if way == "forgotten":
         enter("")
         expect(page.locator("#key-reason")).to_contain_text("needs a key")
-        assert "secret" not in page.content()
+        assert "payroll" not in page.content()
     enter(second)
     assert_clear()
     page.reload()

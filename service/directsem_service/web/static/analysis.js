@@ -1,77 +1,68 @@
-// The view in which a request is put together from data, model and options.
+// The view in which a request is put together: opening earlier work, and running.
 
-import { keyHasChanged, read } from "./api.js";
-import * as data from "./data.js";
-import { byId, element, go, onSubmit, reporting } from "./dom.js";
-import * as editor from "./editor.js";
-import * as options from "./options.js";
-import * as recoding from "./recoding.js";
+import { ask, read } from "./api.js";
+import "./building.js";
+import "./collecting.js";
+import "./columns.js";
+import { isReading } from "./data.js";
+import { fetchDataset, nextChoice, refreshDataset, setDataset, useDataset } from "./dataset.js";
+import { button, byId, element, go, hint } from "./dom.js";
+import { moveTo } from "./editor.js";
+import "./filters.js";
+import { onSubmit, reporting, tell } from "./messages.js";
+import "./names.js";
+import { showControl } from "./options.js";
+import "./planning.js";
+import { draftOf, requestOf } from "./request.js";
 import { showCode } from "./snippets.js";
+import { blank, isStudy, isUnsent, known, markSafe, mayReplace, sheet, state, update } from "./state.js";
 
-const modelField = () => (options.kind() === "simulate" ? "population" : "model");
-
-function refresh() {
-  const study = options.kind() === "simulate";
-  const names = study ? [] : data.columnNames();
-  byId("model-title").textContent = study
-    ? "Population: a model with a value on every loading and path"
-    : "Model";
-  options.offerColumns(names);
-  editor.offerColumns(names);
-}
-
-function load(request, dataset) {
-  const {
-    [request.kind === "simulate" ? "population" : "model"]: model = "",
-    prepare = {},
-    ...rest
-  } = request;
-  const others = recoding.load(prepare);
-  data.show(dataset);
-  options.load(Object.keys(others).length ? { ...rest, prepare: others } : rest);
-  editor.load(model);
-  byId("run-problem").textContent = "";
-  refresh();
-}
-
-/** `observed` are the model's columns. Without it, the recoding of every column is kept. */
-function request(observed) {
-  const fields = options.merged({ [modelField()]: editor.model() }, options.fields());
-  if (options.kind() === "simulate" || fields.moments || fields.data) return fields;
-  const prepare = recoding.prepare(observed && [...observed, ...options.columnsIn(fields)]);
-  return options.merged(fields, { prepare, dataset_id: data.current()?.id });
-}
-
-async function checkedRequest() {
-  const fields = request();
-  if (!fields[modelField()]) throw new Error("Write a model first.");
-  if (fields.kind === "simulate" || fields.moments || fields.data) return fields;
-  if (!fields.dataset_id) throw new Error("Choose a file or an example first.");
-  // The check knows neither groups nor ordinal items, so only the submission may refuse the model.
-  const check = await read("models/check", { json: { model: fields.model } }).catch((error) => {
-    if (error.code !== "invalid_model") throw error;
-  });
-  return request(check?.observed);
-}
-
-async function run() {
+async function request() {
+  if (!isStudy() && isReading()) throw new Error("The file is still being read. Run once its columns show.");
+  if (!isStudy() && !known.dataset) await refreshDataset();
   try {
-    go(`?job=${(await read("jobs", { json: await checkedRequest() })).id}`);
+    return await requestOf(structuredClone(state), known.dataset);
   } catch (error) {
-    // A study's line may be of its population or of its model, and only the first is in the editor.
-    if (error.line && options.kind() !== "simulate") editor.showProblem(error, true);
-    options.showQuestion(error);
+    if (error.control) showControl(error.control);
     throw error;
   }
 }
 
+async function run() {
+  const own = sheet();
+  const sent = structuredClone(own);
+  try {
+    const { id } = await read("jobs", { json: await request() });
+    update(() => (own.safeText = markSafe(sent)));
+    go(`?job=${id}`);
+  } catch (error) {
+    // The line may also be one of a second model, which is not in the editor.
+    if (error.line && !isStudy() && state.kind !== "models") moveTo(error);
+    throw error;
+  }
+}
+
+const sheetFor = ({ kind }) => sheet({ ...state, kind });
+
+async function load(fields, dataset, signal, isExample = false) {
+  const draft = await draftOf(fields, dataset);
+  signal.throwIfAborted();
+  update(() => {
+    Object.assign(state, draft);
+    sheet().isExample = isExample;
+    if (!isStudy()) setDataset(dataset);
+  });
+  byId("more").open = Boolean(sheet().values.extras);
+  tell("run-problem", null);
+}
+
 async function openExample({ name, request: { data: columns, ...fields } }) {
-  const body = JSON.stringify(columns);
-  const headers = { "Idempotency-Key": `example-${name}-${body?.length}` };
-  load(
-    fields,
-    columns && (await read(`datasets?name=${encodeURIComponent(name)}`, { json: columns, headers })),
-  );
+  if (!mayReplace(sheetFor(fields))) return;
+  const signal = nextChoice();
+  const headers = { "Idempotency-Key": `example-${name}-${JSON.stringify(columns)?.length}` };
+  const dataset =
+    columns && (await read(`datasets?name=${encodeURIComponent(name)}`, { json: columns, headers, signal }));
+  await load(fields, dataset, signal, true);
   byId("model").focus();
 }
 
@@ -82,79 +73,59 @@ function exampleButton(example) {
   const simulated = target
     ? `The sample size needed for ${target.parameter}`
     : n && `${who} at N = ${n.join(", ")}`;
-  return element(
-    "button",
-    { type: "button", onclick: reporting("data-problem", () => openExample(example)) },
+  const made = button(
     element("b", {}, words[0].toUpperCase() + words.slice(1)),
-    element("span", { className: "hint" }, example.about ?? simulated),
+    reporting("data-problem", () => openExample(example)),
   );
+  made.append(hint(example.about ?? simulated));
+  return element("li", {}, made);
 }
 
 /** A dataset that is gone must not cost the model and options that went with it. */
-async function loadWithDataset(fields, id, signal) {
-  let dataset = null;
-  let problem = "";
-  try {
-    if (id) dataset = await read(`datasets/${encodeURIComponent(id)}`, { signal });
-  } catch (error) {
-    if (error.status !== 404) throw error;
-    problem = "The dataset has been deleted. Choose its file again.";
-  }
-  load(fields, dataset);
-  byId("data-problem").textContent = problem;
-}
-
 async function loadJob(id, signal) {
-  const job = await read(`jobs/${encodeURIComponent(id)}`, { signal });
-  await loadWithDataset(job.request, job.dataset_id, signal);
-  if (!job.dataset_id && job.kind !== "simulate" && !job.request.moments) {
-    byId("data-problem").textContent = "That job's data were sent with its request. Choose their file.";
-  } else if (data.current() && data.current().version !== job.dataset_version) {
-    byId("data-status").textContent = "Rows have been added since that job. A new run uses them too.";
-  }
+  const job = await ask(`jobs/${encodeURIComponent(id)}`, { signal });
+  if (!mayReplace(sheetFor(job))) return refreshDataset(signal);
+  const dataset = job.dataset_id ? await fetchDataset(job.dataset_id, signal) : null;
+  await load({ ...job.request, name: job.name }, dataset, signal);
+  if (job.kind === "simulate" || job.request.moments) return;
+  const recoded = job.request.prepare || job.request.ordinal ? " Its recoding is not carried over." : "";
+  const reason = job.dataset_id
+    ? "That job's dataset has been deleted."
+    : "That job's data were sent with its request.";
+  if (!dataset) byId("data-problem").textContent = `${reason} Choose a file.${recoded}`;
+  else if (dataset.version !== job.dataset_version)
+    byId("data-status").textContent =
+      "The dataset has changed since that job. A new run uses it as it is now.";
 }
 
-let started = false;
-
-export async function showAnalysis(query, signal) {
-  if (!byId("examples").children.length) {
-    const examples = await read("examples", { signal });
-    byId("examples").replaceChildren(...examples.map((example) => element("li", {}, exampleButton(example))));
-  }
-  if (query.has("rerun")) await loadJob(query.get("rerun"), signal);
-  else if (!started && sessionStorage.draft) {
-    const { dataset_id, ...fields } = JSON.parse(sessionStorage.draft);
-    await loadWithDataset(fields, dataset_id, signal);
-  }
-  started = true;
-  if (query.has("dataset"))
-    data.replace(await read(`datasets/${encodeURIComponent(query.get("dataset"))}`, { signal }));
+async function openDataset(id, signal) {
+  const dataset = await fetchDataset(id, signal);
+  if (!dataset) throw new Error("That dataset has been deleted.");
+  update(() => (state.override = blank().override));
+  useDataset(dataset);
 }
 
-addEventListener("pagehide", () => {
-  if (!started || keyHasChanged()) return;
-  try {
-    sessionStorage.draft = JSON.stringify(request());
-  } catch {
-    // Half-written JSON cannot become a request, but the model need not be lost with it.
-    const kept = {
-      kind: options.kind(),
-      [modelField()]: byId("model").value,
-      dataset_id: data.current()?.id,
-    };
-    sessionStorage.draft = JSON.stringify(kept);
-  }
-});
+/** `onLoaded` is called once what the address names has become the state. */
+export async function showAnalysis(query, leaving, onLoaded) {
+  const signal = () => AbortSignal.any([leaving, nextChoice()]);
+  if (!byId("examples").children.length)
+    byId("examples").replaceChildren(...(await ask("examples", { signal: leaving })).map(exampleButton));
+  if (query.has("rerun")) await loadJob(query.get("rerun"), signal());
+  else if (query.has("dataset")) await openDataset(query.get("dataset"), signal());
+  else await refreshDataset(leaving);
+  onLoaded();
+}
 
-data.onChange(refresh);
-options.onKindChange(refresh);
-options.onMeaningChange(editor.edited);
-editor.onChecked(options.showRefusals);
 onSubmit(byId("options"), "run-problem", run);
-byId("copy-draft").onclick = reporting("run-problem", async () => showCode(await checkedRequest()));
-byId("start-over").onclick = () =>
-  confirm("Clear the model and options? Stored data and jobs stay.") && load({}, null);
+byId("copy-draft").onclick = reporting("run-problem", async () => showCode(await request()));
+byId("start-over").onclick = () => {
+  const unsent = [state.analysis, state.study].some(isUnsent) ? " The model has not been run." : "";
+  if (!confirm(`Clear the model and options?${unsent} Stored data, their recoding and jobs stay.`)) return;
+  nextChoice();
+  update(() => (Object.assign(state, blank()), setDataset(null)));
+  tell("run-problem", null);
+};
 byId("model").addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("options").requestSubmit();
 });
-load({}, null);
+update();

@@ -1,6 +1,9 @@
 // Calls to the public API, asking for a key when the server wants one.
 
-import { byId, element } from "./dom.js";
+import { byId, element, pause } from "./dom.js";
+
+const RETRY_MS = 1000;
+const OUTAGES = [429, 502, 503, 504];
 
 let asking = null;
 const storedKey = () => sessionStorage.key_in_use ?? "";
@@ -45,6 +48,12 @@ export function askForKey(reason) {
   return asking;
 }
 
+function unreachable(error) {
+  throw error.name === "AbortError"
+    ? error
+    : Object.assign(new Error("The server cannot be reached."), { status: 503 });
+}
+
 /** The response, if it is a success. Otherwise it throws an error with the problem's fields. */
 export async function call(path, { json, headers = {}, ...options } = {}) {
   const sent = json === undefined ? options : { method: "POST", body: JSON.stringify(json), ...options };
@@ -52,12 +61,9 @@ export async function call(path, { json, headers = {}, ...options } = {}) {
     const own = { ...headers };
     if (json !== undefined) own["Content-Type"] = "application/json";
     if (hasKey()) own.Authorization = `Bearer ${key}`;
-    const response = await fetch(`v1/${path}`, { ...sent, headers: own }).catch((error) => {
-      throw error.name === "AbortError"
-        ? error
-        : Object.assign(new Error("The server cannot be reached."), { status: 503 });
-    });
+    const response = await fetch(`v1/${path}`, { ...sent, headers: own }).catch(unreachable);
     if (response.status !== 401 && !keyHasChanged()) sessionStorage.key_accepted = true;
+    if (!OUTAGES.includes(response.status)) byId("outage").textContent = "";
     if (response.ok) return response;
     const problem = await response
       .json()
@@ -69,16 +75,40 @@ export async function call(path, { json, headers = {}, ...options } = {}) {
   }
 }
 
-export const read = async (path, options) => (await call(path, options)).json();
+const textOf = async (path, options) => (await call(path, options)).text().catch(unreachable);
+
+export const read = async (path, options) => JSON.parse(await textOf(path, options));
+
+/** For a request that changes nothing. It waits out an outage, and with `seconds` also an answer that never comes. */
+async function patiently(path, { signal, seconds, ...options } = {}) {
+  for (;;) {
+    try {
+      const signals = [signal, seconds && !asking && AbortSignal.timeout(1000 * seconds)].filter(Boolean);
+      const text = await textOf(path, { ...options, signal: AbortSignal.any(signals) });
+      signal?.throwIfAborted();
+      return text;
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (!OUTAGES.includes(error.status) && error.name !== "AbortError") throw error;
+      byId("outage").textContent =
+        `${error.status === 429 ? error.message : "The server is not answering."} Still trying…`;
+      await pause(RETRY_MS);
+    }
+  }
+}
+
+export const ask = async (path, options) => JSON.parse(await patiently(path, options));
 
 /** The server escapes users' text in its HTML and SVG, and the page's policy runs no script from them. */
 export async function embed(container, path, options) {
-  container.innerHTML = await (await call(path, options)).text();
+  container.innerHTML = await patiently(path, options);
 }
 
-/** A link could not carry the key, so the file is fetched first. */
+/** A link could not carry the key, so the file is fetched first. The server names it. */
 export async function download(path, name) {
-  const href = URL.createObjectURL(await (await call(path)).blob());
-  element("a", { href, download: name }).click();
+  const response = await call(path);
+  const given = response.headers.get("Content-Disposition")?.match(/filename\*=UTF-8''(.+)/)?.[1];
+  const href = URL.createObjectURL(await response.blob());
+  element("a", { href, download: given ? decodeURIComponent(given) : name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -1,139 +1,152 @@
-// Uploading a file, and the table of its columns.
+// Choosing a file, and what is said of the dataset as a whole.
 
 import { read } from "./api.js";
-import { byId, counted, element, fillList, onSubmit, reporting, rove } from "./dom.js";
-import * as recoding from "./recoding.js";
+import { nextChoice, pathOf, useDataset } from "./dataset.js";
+import { byId, counted, fillList } from "./dom.js";
+import { inPageWords, offerFixes, onSubmit, reporting } from "./messages.js";
+import { blank, isStudy, known, namer, onChange, state, update, watch } from "./state.js";
 
-let dataset = null;
-let file = null;
-let changed = () => {};
+const form = byId("reading-form");
+/** The server keeps no raw file. So the last one stays here, with its dataset's id once it has one. */
+let last = null;
 /** The reading options that were set since the last upload. Any others were meant for that file alone. */
 const newlySet = new Set();
+let reading = null;
 
-export const current = () => dataset;
-export const onChange = (listener) => (changed = listener);
-export const columnNames = () => dataset?.columns.map((column) => recoding.nameOf(column.name)) ?? [];
-
-function values({ type, range, scale, levels, level_count }) {
-  if (type === "numeric")
-    return range ? range.map((end) => Number(end.toPrecision(6))).join(" to ") : "Empty";
-  return (
-    scale?.name ??
-    `${counted(level_count, "label")}: ${levels.slice(0, 3).join(", ").slice(0, 60)}${level_count > 3 ? "…" : ""}`
-  );
-}
-
-async function erase(name) {
-  if (!confirm(`Erase ${name} from this dataset and all its versions? This cannot be undone.`)) return;
-  replace(await read(`datasets/${dataset.id}/columns/${encodeURIComponent(name)}`, { method: "DELETE" }));
-  byId("recode-dialog").close();
-  byId("other-data").focus();
-}
-
-function row(column) {
-  const recoded = element("span", { className: "hint" });
-  const flag = element("span", { className: "flag" });
-  const describe = () => {
-    const suspects = recoding.unexplainedCodes(column);
-    recoded.textContent = recoding.summary(column.name);
-    flag.textContent = suspects.length ? `Possible missing code: ${suspects.join("; ")}` : "";
-  };
-  const onclick = () => {
-    byId("erase-column").onclick = reporting("recode-problem", () => erase(column.name));
-    recoding.edit(column, columnNames(), () => {
-      describe();
-      changed();
-    });
-  };
-  describe();
-  return element(
-    "tr",
-    {},
-    element(
-      "th",
-      { scope: "row" },
-      column.name,
-      column.label && element("span", { className: "hint" }, column.label),
-    ),
-    element("td", {}, values(column), flag),
-    element("td", { className: "number" }, column.missing.toLocaleString("en")),
-    element(
-      "td",
-      {},
-      element(
-        "button",
-        { type: "button", className: "small", ariaLabel: `Recode ${column.name}`, onclick },
-        "Recode",
-      ),
-      " ",
-      recoded,
-    ),
-  );
-}
+export const isReading = () => Boolean(reading && !reading.aborted);
 
 function offerOthers(open) {
   byId("data-start").hidden = !open;
   byId("other-data").ariaExpanded = open;
 }
 
-export function show(described) {
-  dataset = described ?? null;
-  byId("dataset").hidden = !dataset;
-  byId("data-status").textContent = byId("data-problem").textContent = "";
-  offerOthers(!dataset);
-  if (!dataset) return;
-  byId("dataset-name").textContent = dataset.name ?? "Unnamed dataset";
-  byId("dataset-size").textContent =
-    `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}`;
-  fillList("dataset-notes", dataset.notes);
-  byId("columns").replaceChildren(...dataset.columns.map(row));
-  rove(byId("columns"));
+function resetOptions() {
+  for (const field of form.querySelectorAll("[name]")) {
+    if (newlySet.has(field.name)) continue;
+    if (field.type === "checkbox") field.checked = false;
+    else field.value = "";
+  }
 }
 
-/** Keeps the model. Recoding stays only with the data that it was made for. */
-export function replace(described) {
-  if (dataset && dataset.id !== described.id) recoding.load({});
-  show(described);
-  changed();
-}
-
-async function upload() {
-  const given = [...new FormData(byId("reading-form"))].filter(([, value]) => value);
+/** With `id`, the file replaces that dataset's rows. */
+async function upload(file, id) {
+  const signal = (reading = nextChoice());
+  const query = new URLSearchParams([...new FormData(form)].filter(([, value]) => value));
+  if (!id) query.set("name", file.name.slice(0, 255));
   newlySet.clear();
-  const query = new URLSearchParams([["name", file.name.slice(0, 255)], ...given]);
+  last = { file, id };
   byId("data-status").textContent = `Reading ${file.name}…`;
-  byId("read-again").disabled = false;
+  signal.onabort = () => (byId("data-status").textContent = "");
   try {
-    const headers = { "Content-Type": "application/octet-stream" };
-    replace(await read(`datasets?${query}`, { method: "POST", body: file, headers }));
+    const sent = { body: file, headers: { "Content-Type": "application/octet-stream" }, signal };
+    const dataset = await read(`${id ? pathOf(id) : "datasets"}?${query}`, {
+      method: id ? "PUT" : "POST",
+      ...sent,
+    });
+    signal.throwIfAborted();
+    last = { file, id: dataset.id };
+    useDataset(dataset);
+    offerOthers(false);
     byId("other-data").focus();
   } catch (error) {
-    offerOthers(true);
-    byId("reading").open = true;
+    if (!signal.aborted) byId("reading").open = true;
     throw error;
   } finally {
-    byId("data-status").textContent = "";
+    if (!signal.aborted) nextChoice();
+    update();
   }
 }
 
 const receive = reporting("data-problem", async (files) => {
   if (files.length > 1) throw new Error("Drop one file at a time.");
-  [file] = files;
-  for (const field of byId("reading-form").querySelectorAll("[name]")) {
-    if (newlySet.has(field.name)) continue;
-    if (field.type === "checkbox") field.checked = false;
-    else field.value = "";
-  }
-  await upload();
+  resetOptions();
+  await upload(files[0]);
 });
 
-byId("file").onchange = ({ target }) => {
-  if (target.files.length) receive([...target.files]);
-  // Otherwise choosing the same file again, after mending it, would do nothing.
-  target.value = "";
-};
-byId("reading-form").oninput = ({ target }) => newlySet.add(target.name);
-onSubmit(byId("reading-form"), "data-problem", () => file && upload());
+function onFiles(input, action) {
+  input.onchange = () => {
+    if (input.files.length) action([...input.files]);
+    // Otherwise choosing the same file again, after mending it, would do nothing.
+    input.value = "";
+  };
+}
+
+function privacyNote({ notes, columns }) {
+  const open = columns
+    .filter(
+      (column) =>
+        column.level_count > 12 && !column.scale && column.levels.some((text) => /\p{L} \p{L}/u.test(text)),
+    )
+    .map((column) => column.name);
+  const leftOut = notes.some((note) => note.startsWith("Left out identifying"));
+  return [
+    !leftOut && "No column was left out as personal data.",
+    "Names and other personal details within open answers are not detected.",
+    open.length > 0 && `Erase any column that may hold some, such as ${open.slice(-3).join(", ")}.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+watch(
+  () => [state.datasetId, Boolean(known.dataset)],
+  () => {
+    offerOthers(!known.dataset);
+    byId("data-problem").textContent = byId("data-status").textContent = "";
+    if (last?.id === state.datasetId) return;
+    last = null;
+    resetOptions();
+  },
+);
+
+watch(
+  () => [known.dataset],
+  () => {
+    const { dataset } = known;
+    byId("dataset-name").textContent = dataset ? (dataset.name ?? "Unnamed dataset") : "";
+    byId("dataset-size").textContent =
+      dataset && `${counted(dataset.rows, "row")}, ${counted(dataset.columns.length, "column")}`;
+    fillList("dataset-notes", dataset?.notes.map(inPageWords) ?? []);
+    byId("privacy").textContent = dataset && privacyNote(dataset);
+  },
+);
+
+onChange(() => {
+  const differing = [
+    ...Object.keys(state.override.columns).map(namer()),
+    ...(state.override.filters ? ["the filters"] : []),
+  ];
+  byId("dataset").hidden = !known.dataset || isStudy();
+  byId("no-data").hidden = !isStudy();
+  byId("other-data").hidden = !known.dataset;
+  byId("read-again").disabled = !last && !known.dataset;
+  byId("read-again").textContent =
+    last || !known.dataset ? "Read it again" : "Choose its file and read it again";
+  byId("override").hidden = !differing.length;
+  byId("override-names").textContent = differing.join(", ");
+});
+
+offerFixes(({ message }) =>
+  /option (sheet|decimal|encoding|separator)|header_row/.test(message)
+    ? [["How to read the file", () => ((byId("reading").open = true), form.elements.sheet.focus())]]
+    : [],
+);
+
+onFiles(byId("file"), receive);
+onFiles(
+  byId("same-file"),
+  reporting("data-problem", async ([file]) => {
+    const { id, name } = known.dataset;
+    if (
+      file.name === name ||
+      confirm(`Replace the rows of ${name ?? "this dataset"} by those of ${file.name}?`)
+    )
+      await upload(file, id);
+  }),
+);
+form.oninput = ({ target }) => newlySet.add(target.name);
+onSubmit(form, "data-problem", () => (last ? upload(last.file, last.id) : byId("same-file").click()));
+byId("drop-override").onclick = () => update(() => (state.override = blank().override));
 byId("other-data").onclick = () => {
   offerOthers(byId("data-start").hidden);
   byId("file").focus();

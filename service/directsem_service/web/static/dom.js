@@ -17,51 +17,66 @@ export function fillList(id, texts) {
   byId(id).replaceChildren(...texts.map((text) => element("li", {}, text)));
 }
 
-/** Wraps an action so that its failure is told in the element with this id. */
-export function reporting(id, action) {
-  return async (...values) => {
-    byId(id).textContent = "";
-    try {
-      await action(...values);
-    } catch (error) {
-      if (error.name === "AbortError") return;
-      byId(id).textContent = error.message;
-      byId(id).scrollIntoView({ block: "nearest" });
-    }
+export const button = (words, onclick, properties = {}) =>
+  element("button", { type: "button", onclick, ...properties }, words);
+
+export const hint = (words) => element("span", { className: "hint" }, words);
+
+/** Leaves the caret alone if the field holds this already. */
+export function setValue(field, value) {
+  if (field.value !== value) field.value = value;
+}
+
+/** Gives a function whose every call aborts the signal of the call before. */
+export function superseding() {
+  let last = new AbortController();
+  return () => {
+    last.abort();
+    last = new AbortController();
+    return last.signal;
   };
 }
 
-/** Runs one submission at a time, so that a second press starts no second job. */
-export function onSubmit(form, problemId, action) {
-  let busy = false;
-  form.addEventListener("submit", async (event) => {
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** The clipboard API is absent from pages served over plain HTTP, as a lab's server often is. */
+export function copy(contents) {
+  const put = (event) => {
+    for (const [type, text] of Object.entries(contents)) event.clipboardData.setData(type, text);
     event.preventDefault();
-    if (busy) return;
-    busy = true;
-    await reporting(problemId, action)();
-    busy = false;
-  });
+  };
+  document.addEventListener("copy", put);
+  const isCopied = document.execCommand("copy");
+  document.removeEventListener("copy", put);
+  return isCopied;
+}
+
+function settleOnFocus({ target, currentTarget }) {
+  for (const own of currentTarget.querySelectorAll('[tabindex="0"]')) own.tabIndex = -1;
+  target.tabIndex = 0;
 }
 
 /** Makes a long run of buttons one stop for Tab, with the arrow keys moving among them. */
 export function rove(container) {
-  const buttons = [...container.querySelectorAll("button")];
-  const settle = (current) => buttons.forEach((button) => (button.tabIndex = button === current ? 0 : -1));
-  settle(buttons[0]);
+  const buttons = [...container.querySelectorAll("button, input")].filter(
+    (own) => !own.closest("tr[hidden]"),
+  );
+  const width = buttons[0]?.closest("tr")?.querySelectorAll("button, input").length ?? 1;
+  for (const own of buttons) own.tabIndex = own === buttons[width - 1] ? 0 : -1;
+  container.addEventListener("focusin", settleOnFocus);
   container.onkeydown = (event) => {
     const at = buttons.indexOf(event.target);
     const moves = {
       ArrowRight: at + 1,
-      ArrowDown: at + 1,
+      ArrowDown: at + width,
       ArrowLeft: at - 1,
-      ArrowUp: at - 1,
+      ArrowUp: at - width,
       Home: 0,
       End: buttons.length - 1,
     };
     const next = buttons[moves[event.key]];
     if (!next) return;
     event.preventDefault();
-    settle(next);
     next.focus();
   };
 }

@@ -1,30 +1,22 @@
-// The model's text, with its errors, the column names and the diagram.
+// The model's text, with its errors and its diagram.
 
-import { embed, read } from "./api.js";
-import { byId, counted, element, fillList, rove } from "./dom.js";
-import { meaning } from "./options.js";
+import { ask, embed } from "./api.js";
+import { button, byId, counted, element, fillList, pause, setValue, superseding } from "./dom.js";
+import { inPageWords, offerFixes, tell } from "./messages.js";
+import { checkBody } from "./request.js";
+import { isStudy, known, onChange, sheet, state, update, variables, watch } from "./state.js";
+import { renamed } from "./syntax.js";
 
 const PAUSE_MS = 150;
 const text = byId("model");
-let columns = [];
+const nextCheck = superseding();
 let wrongLine = null;
-let pause = null;
-let checking = new AbortController();
-let checked = () => {};
 
-export const onChecked = (listener) => (checked = listener);
-
-export const quoted = (name) =>
-  /^[\p{L}_][\p{L}\p{M}\p{N}_.]*$/u.test(name) && name !== "NA" ? name : `"${name.replaceAll('"', '""')}"`;
-
-/** lavaan syntax, or the JSON form. */
-export function model() {
-  if (!text.value.trimStart().startsWith("{")) return text.value.trim() && text.value;
-  try {
-    return JSON.parse(text.value);
-  } catch (error) {
-    throw new Error(`The model starts like JSON but is not: ${error.message}`);
-  }
+/** Unlike setting the value, this can be undone with Ctrl+Z. */
+export function replaceRange(start, end, words) {
+  text.focus();
+  text.setSelectionRange(start, end);
+  document.execCommand("insertText", false, words);
 }
 
 function numberLines() {
@@ -36,7 +28,7 @@ function numberLines() {
   text.rows = Math.min(Math.max(numbers.length + 1, 10), 24);
 }
 
-function moveTo({ line, column = 1 }) {
+export function moveTo({ line, column = 1 }) {
   const at = text.value
     .split("\n")
     .slice(0, line - 1)
@@ -45,57 +37,50 @@ function moveTo({ line, column = 1 }) {
   text.focus();
 }
 
-export function showProblem(problem, focus = false) {
+function showProblem(problem) {
   wrongLine = problem?.line ?? null;
   text.ariaInvalid = Boolean(wrongLine);
   text.style.setProperty("--line-number", wrongLine);
-  byId("model-problem").textContent = problem?.message ?? "";
-  if (problem) byId("model-status").textContent = "";
+  tell("model-problem", problem);
   if (wrongLine)
-    byId("model-problem").append(
-      element("button", { type: "button", className: "small", onclick: () => moveTo(problem) }, "Go there"),
-    );
-  if (focus) moveTo(problem);
+    byId("model-problem").append(button("Go there", () => moveTo(problem), { className: "small" }));
   numberLines();
 }
 
-/** The check knows no data, so names are compared with the columns here. */
-function absentColumns({ observed }) {
-  const absent = columns.length ? observed.filter((name) => !columns.includes(name)) : [];
-  if (!absent.length) return null;
-  const words = (row) => row.match(/"(?:[^"]|"")+"|#.*|[^\s=~+*:;#"|`]+/g) ?? [];
-  const line = text.value.split("\n").findIndex((row) => words(row).includes(quoted(absent[0]))) + 1;
-  return {
-    line: line || null,
-    message: `${line ? `Line ${line}: ` : ""}The data have no column ${absent.map((name) => `'${name}'`).join(", ")}.`,
-  };
+/** A name that the data lack is refused in the words that a run would get. */
+async function problemOf(check, json, signal) {
+  const columns = isStudy() ? [] : variables().map(({ name }) => name);
+  if (columns.length && check.observed.some((name) => !columns.includes(name)))
+    return ask("models/check", { json: { ...json, columns }, signal }).then(
+      () => null,
+      (error) => (signal.throwIfAborted(), error),
+    );
+  // A study may fit another model than its population's, so that one need not be identified.
+  if (check.estimators.length || (isStudy() && sheet().values.model)) return null;
+  // The most general estimator's refusal names the model's own fault.
+  return { message: check.refusals[check.latent.length && check.products.length ? "croon" : "ml"] };
 }
 
-function showCheck(check) {
-  // The most general estimator's refusal names the model's own fault.
-  const refusal = check?.refusals[check.latent.length && check.products.length ? "croon" : "ml"];
-  const problem = check && (absentColumns(check) ?? (check.estimators.length ? null : { message: refusal }));
+function showCheck(check, problem) {
   const size =
     check &&
     `${counted(check.latent.length, "factor")} and ${counted(check.observed.length, "observed variable")}`;
-  byId("model-status").textContent = check?.identified ? `Identified, with ${size}.` : "";
+  const verdict = isStudy() ? "A population" : check?.identified && "Identified,";
+  byId("model-status").textContent = check && verdict && !problem ? `${verdict} with ${size}.` : "";
   const warnings = check?.warnings.map((warning) => warning.message) ?? [];
-  fillList(
-    "model-warnings",
-    warnings.filter((message) => message !== problem?.message),
-  );
-  [...byId("names").children].forEach((chip, i) =>
-    chip.classList.toggle("used", Boolean(check?.observed.includes(columns[i]))),
-  );
+  fillList("model-warnings", warnings.filter((message) => message !== problem?.message).map(inPageWords));
   showProblem(problem);
-  checked(check);
+  update(() => (known.check = check));
 }
 
 async function check() {
-  const { signal } = checking;
+  const signal = nextCheck();
+  await pause(PAUSE_MS);
   try {
-    const json = { model: model(), ...meaning() };
-    showCheck(json.model ? await read("models/check", { json, signal }) : null);
+    signal.throwIfAborted();
+    const json = checkBody(state);
+    const checked = json.model ? await ask("models/check", { json, signal }) : null;
+    showCheck(checked, checked && (await problemOf(checked, json, signal)));
     if (json.model) await embed(byId("preview"), "models/diagram.svg", { json, signal });
     else byId("preview").replaceChildren();
     byId("preview").classList.remove("stale");
@@ -103,51 +88,73 @@ async function check() {
     if (signal.aborted) return;
     if (error.code === "diagram_too_large") return byId("preview").replaceChildren(error.message);
     byId("preview").classList.add("stale");
-    showCheck(null);
-    showProblem(error);
+    showCheck(null, error);
   }
 }
 
-export function edited() {
-  checking.abort();
-  checking = new AbortController();
-  clearTimeout(pause);
-  pause = setTimeout(check, PAUSE_MS);
-  numberLines();
+function rivalView(rival, i) {
+  const edit =
+    (name) =>
+    ({ target }) =>
+      update(() => (rival[name] = target.value));
+  const name = element("input", {
+    placeholder: `Model ${i + 2}`,
+    ariaLabel: `Name of model ${i + 2}`,
+    oninput: edit("name"),
+  });
+  const model = element("textarea", {
+    rows: 6,
+    spellcheck: false,
+    ariaLabel: `Model ${i + 2}`,
+    oninput: edit("text"),
+  });
+  const remove = button("Remove", () => update(() => state.analysis.rivals.splice(i, 1)), {
+    ariaLabel: `Remove model ${i + 2}`,
+  });
+  return element("div", { className: "rival" }, name, remove, model);
 }
 
-function insert(name) {
-  const line = text.value.slice(0, text.selectionStart).split("\n").pop();
-  const afterName = /[^\s~+*:=]\s*$/.test(line);
-  const space = line && !/[\s*:]$/.test(line) ? " " : "";
-  text.setRangeText(
-    space + (afterName ? "+ " : "") + quoted(name),
-    text.selectionStart,
-    text.selectionEnd,
-    "end",
-  );
-  edited();
-}
+watch(
+  () => [...state.analysis.rivals],
+  () => byId("rivals").replaceChildren(...state.analysis.rivals.map(rivalView)),
+);
 
-export function offerColumns(names) {
-  columns = names;
-  const chip = (name) => {
-    // After a click typing goes on in the text. From the keyboard, focus stays to pick the next name.
-    const onclick = (event) => {
-      insert(name);
-      if (event.detail) text.focus();
-    };
-    return element("button", { type: "button", className: "small", title: name, onclick }, name);
-  };
-  byId("names").replaceChildren(...names.map(chip));
-  rove(byId("names"));
-  edited();
-}
+onChange(() => {
+  byId("model-title").textContent = isStudy()
+    ? "Population: a model with a value on every loading and path"
+    : "Model";
+  byId("build").hidden = isStudy();
+  byId("first-name").hidden = byId("comparing").hidden = state.kind !== "models";
+  setValue(byId("first-name"), state.analysis.values.firstName ?? "");
+  state.analysis.rivals.forEach((rival, i) => {
+    const [name, , model] = byId("rivals").children[i].children;
+    setValue(name, rival.name);
+    setValue(model, rival.text);
+  });
+  setValue(text, sheet().text);
+});
 
-export function load(value) {
-  text.value = typeof value === "string" ? value : JSON.stringify(value, null, 2);
-  edited();
-}
+watch(
+  () => {
+    const { text, values } = sheet();
+    const meaning = ["model_type", "scaling", "orthogonal", "standardized", "model"].map(
+      (path) => values[path],
+    );
+    return [text, isStudy(), known.dataset, JSON.stringify(state.override), ...meaning];
+  },
+  () => (numberLines(), check()),
+);
 
-text.oninput = edited;
+offerFixes(({ message, code }) => {
+  const [, wrong, right] = message.match(/'(.+)' is neither a column.* Did you mean '(.+)'\?/) ?? [];
+  const use = () => replaceRange(0, text.value.length, renamed(text.value, new Map([[wrong, right]])));
+  return code === "unknown_variable" && right ? [[`Use ${right}`, use]] : [];
+});
+
+text.addEventListener("input", () => update(() => (sheet().text = text.value)));
 text.onscroll = () => (byId("gutter").scrollTop = text.scrollTop);
+byId("first-name").oninput = ({ target }) => update(() => (state.analysis.values.firstName = target.value));
+byId("add-rival").onclick = () => {
+  update(() => state.analysis.rivals.push({ name: "", text: state.analysis.text }));
+  byId("rivals").lastElementChild.querySelector("textarea").focus();
+};

@@ -1,15 +1,26 @@
-// One job: its progress, then its results, which are the report's own tables and figures.
+// One job: its progress, and what can be done with it.
 
-import { call, download, embed, read } from "./api.js";
-import { byId, element, go, moment, onSubmit, reporting } from "./dom.js";
-import { quoted } from "./editor.js";
+import { ask, call, read } from "./api.js";
+import { byId, element, go, moment } from "./dom.js";
+import { onSubmit, reporting, tell } from "./messages.js";
+import { showResults } from "./results.js";
 import { showCode } from "./snippets.js";
+import { quoted } from "./syntax.js";
 
-export const TITLES = { fit: "Fit", compare: "Comparison", simulate: "Simulation study" };
-const RETRY_MS = 2000;
+const KINDS = {
+  fit: "Fit",
+  compare: "Comparison",
+  invariance: "Test of invariance",
+  simulate: "Simulation study",
+};
+/** An answer that takes longer than this is taken for lost, and is asked for again. */
+export const POLL = { seconds: 20 };
 let job = null;
 
-const isActive = () => ["queued", "running"].includes(job.status);
+export const isActive = ({ status }) => ["queued", "running"].includes(status);
+export const kindOf = ({ kind }) => KINDS[kind];
+export const titleOf = (own) => own.name ?? kindOf(own) + (own.dataset_name ? ` on ${own.dataset_name}` : "");
+export const badge = ({ status }) => element("span", { className: `status ${status}` }, status);
 
 export async function deleteJob(id) {
   const sure = confirm("Delete this job with its results? This cannot be undone.");
@@ -41,78 +52,44 @@ function targets({ parameters, descriptives, factors }) {
 }
 
 function showState() {
-  byId("job-title").textContent = TITLES[job.kind];
-  byId("job-about").replaceChildren(
-    element("span", { className: `status ${job.status}` }, job.status),
-    ` ${moment(job.created_at)}`,
-  );
+  byId("job-title").textContent = titleOf(job);
+  document.title = `${titleOf(job)} · DirectSEM`;
+  byId("job-about").replaceChildren(badge(job), ` ${moment(job.created_at)}`);
   byId("rerun").href = `?rerun=${job.id}`;
-  byId("job").querySelector(".actions").hidden = false;
+  byId("job-actions").hidden = false;
   byId("plan").hidden = !(
     job.kind === "fit" &&
     job.result &&
     !job.result.groups &&
     targets(job.result).length
   );
-  byId("waiting").hidden = !isActive();
-  byId("job-problem").textContent =
-    job.error?.detail ?? (job.status === "cancelled" ? "This job was cancelled, so it has no results." : "");
-  if (isActive()) showProgress();
+  byId("waiting").hidden = !isActive(job);
+  const reason =
+    job.error?.detail ?? (job.status === "cancelled" && "This job was cancelled, so it has no results.");
+  tell("job-problem", reason ? new Error(reason) : null);
+  if (isActive(job)) showProgress();
 }
 
-function offerDownloads({ id, kind, result }) {
-  const fit = kind === "compare" ? Object.values(result.fits)[0] : result;
-  const files = [
-    ["Report (HTML)", "report.html"],
-    ["Report (Word)", "report.docx"],
-    ["Diagram (SVG)", "diagram.svg"],
-    ["Estimates (CSV)", "parameters.csv"],
-    fit.bootstrap && ["Draws (CSV)", "draws.csv"],
-    fit.factors?.length && fit.rows.method !== "moments" && ["Factor scores (CSV)", "scores.csv"],
-  ];
-  const button = (label, action) =>
-    element("button", { type: "button", onclick: reporting("job-problem", action) }, label);
-  byId("downloads").replaceChildren(
-    ...files
-      .filter(Boolean)
-      .map(([label, file]) => button(label, () => download(`jobs/${id}/${file}`, file))),
-    button("Everything (JSON)", () => download(`jobs/${id}`, "job.json")),
-    button("Print or save as PDF", () => print()),
-  );
-}
-
-async function showResults(signal) {
-  await embed(byId("results"), `jobs/${job.id}/report.html?fragment=true`, { signal });
-  const sections = [...byId("results").querySelectorAll("section")];
-  byId("contents").replaceChildren(
-    ...sections.map((section) =>
-      element("a", { href: `#${section.id}` }, section.querySelector("h2").textContent),
-    ),
-  );
-  offerDownloads(job);
-  byId("outcome").hidden = false;
-  sections.find((section) => `#${section.id}` === location.hash)?.scrollIntoView();
+function clear() {
+  byId("outcome").hidden = byId("waiting").hidden = byId("job-actions").hidden = true;
+  byId("job-title").textContent = "Job";
+  byId("job-about").textContent = byId("job-problem").textContent = "";
 }
 
 export async function showJob(id, signal) {
-  const path = `jobs/${encodeURIComponent(id)}`;
-  byId("outcome").hidden = byId("waiting").hidden = byId("job").querySelector(".actions").hidden = true;
-  byId("job-title").textContent = "Job";
-  byId("job-about").textContent = byId("job-problem").textContent = "";
-  job = await read(path, { signal });
-  showState();
-  while (isActive()) {
-    try {
-      job = await read(path, { signal, headers: { Prefer: "wait=0.5" } });
+  clear();
+  try {
+    let headers = {};
+    do {
+      job = await ask(`jobs/${encodeURIComponent(id)}`, { signal, headers, ...POLL });
+      headers = { Prefer: "wait=0.5" };
       showState();
-    } catch (error) {
-      // An accepted job outlives a restart of the server, and so does the wait for it.
-      if (![429, 502, 503, 504].includes(error.status)) throw error;
-      byId("job-progress").textContent = `${error.message} Still trying…`;
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
-    }
+    } while (isActive(job));
+    if (job.result) await showResults(job, signal);
+  } catch (error) {
+    if (!signal.aborted) clear();
+    throw error.status === 404 ? new Error("This job has been deleted, or is not yours.") : error;
   }
-  if (job.result) await showResults(signal);
 }
 
 async function plan() {
@@ -120,6 +97,7 @@ async function plan() {
   const { ridge, intervals, instruments, variances, normal_factors, small_sample, level } = job.request;
   const json = {
     kind: "simulate",
+    name: `Sample size for ${parameter.selectedOptions[0].text}`.slice(0, 255),
     population_job_id: job.id,
     target: { parameter: parameter.value, power: power.valueAsNumber },
     replications: replications.valueAsNumber,
@@ -141,6 +119,17 @@ byId("plan").onclick = () => {
   byId("plan-problem").textContent = "";
   byId("plan-dialog").showModal();
 };
+byId("rename").onclick = () => {
+  byId("name-form").elements.title.value = job.name ?? "";
+  tell("name-problem", null);
+  byId("name-dialog").showModal();
+};
+onSubmit(byId("name-form"), "name-problem", async () => {
+  const json = { name: byId("name-form").elements.title.value.trim() || null };
+  job = await read(`jobs/${job.id}`, { method: "PATCH", json });
+  showState();
+  byId("name-dialog").close();
+});
 byId("cancel").onclick = reporting("job-problem", async () => {
   await call(`jobs/${job.id}/cancel`, { method: "POST" });
   byId("job-title").focus();

@@ -2,20 +2,20 @@
 
 import { showAnalysis } from "./analysis.js";
 import { askForKey } from "./api.js";
-import { byId, go, reporting } from "./dom.js";
+import { byId, go, superseding } from "./dom.js";
 import { showHistory } from "./history.js";
 import { showJob } from "./job.js";
+import { reporting } from "./messages.js";
 
 let shown = null;
-let leaving = new AbortController();
+const nextView = superseding();
 
 const route = reporting("page-problem", async () => {
   const query = new URLSearchParams(location.search);
   const view = query.has("job") ? "job" : query.has("history") ? "history" : "analysis";
   const first = shown === null;
   shown = location.search;
-  leaving.abort();
-  leaving = new AbortController();
+  const signal = nextView();
   for (const name of ["analysis", "job", "history"]) {
     byId(name).hidden = name !== view;
     byId(`to-${name}`)?.setAttribute("aria-current", name === view ? "page" : "false");
@@ -25,13 +25,14 @@ const route = reporting("page-problem", async () => {
     byId(view).querySelector("h1").focus();
     scrollTo(0, 0);
   }
-  if (view === "job") await showJob(query.get("job"), leaving.signal);
-  else if (view === "history") await showHistory(leaving.signal);
+  if (view === "job") await showJob(query.get("job"), signal);
+  else if (view === "history") await showHistory(signal);
   else {
-    await showAnalysis(query, leaving.signal);
     // Going back must find the work as it was left, and not load the job or dataset over it again.
-    if (!byId("analysis").hidden) history.replaceState(null, "", "./");
-    shown = location.search;
+    await showAnalysis(query, signal, () => {
+      history.replaceState(null, "", "./");
+      shown = location.search;
+    });
   }
 });
 

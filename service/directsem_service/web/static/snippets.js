@@ -1,7 +1,7 @@
 // A request as curl, Python or R. Each language gets its own quoting, so that no name can become code.
 
 import { hasKey } from "./api.js";
-import { byId } from "./dom.js";
+import { byId, copy } from "./dom.js";
 
 const inShell = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 const inR = (text) => `'${text.replace(/[\\']/g, "\\$&")}'`;
@@ -67,6 +67,7 @@ export function showCode(request) {
 
 byId("copy").onclick = () => {
   byId("code").select();
-  // The clipboard API is absent from pages served over plain HTTP, as a lab's server often is.
-  byId("code-hint").textContent = document.execCommand("copy") ? "Copied." : "Press Ctrl+C to copy.";
+  byId("code-hint").textContent = copy({ "text/plain": byId("code").value })
+    ? "Copied."
+    : "Press Ctrl+C to copy.";
 };
