@@ -7,7 +7,14 @@ from pydantic import Field, HttpUrl, SkipValidation, model_validator
 from directsem.errors import DirectSEMError, listing
 from directsem.schema.base import Strict
 from directsem.schema.model import ModelSpec
-from directsem.schema.request import CompareRequest, DataAnalysis, FitRequest, ModelOptions, StudyRequest
+from directsem.schema.request import (
+    CompareRequest,
+    DataAnalysis,
+    FitRequest,
+    InvarianceRequest,
+    ModelOptions,
+    StudyRequest,
+)
 from directsem_service.annotations import Named
 from directsem_service.parsing import validated
 
@@ -50,7 +57,14 @@ class FitJob(DataJob, FitRequest):
 
 
 class CompareJob(DataJob, CompareRequest):
-    """Fit one model with several estimators, on the same rows and the same draws."""
+    """Compare several estimators of one model, or several models, on the same rows."""
+
+    model: str | ModelSpec = ""
+    """lavaan syntax, or the same as JSON. It goes with `estimators`."""
+
+
+class InvarianceJob(DataJob, InvarianceRequest):
+    """Test whether a scale measures alike across groups or waves."""
 
 
 class StudyJob(Announced, StudyRequest):
@@ -81,8 +95,13 @@ class CheckBody(ModelOptions):
     """For a population, as in a study."""
 
 
-JobBody = FitJob | CompareJob | StudyJob
-JOB_BODIES: dict[str, type[JobBody]] = {"fit": FitJob, "compare": CompareJob, "simulate": StudyJob}
+JobBody = FitJob | CompareJob | InvarianceJob | StudyJob
+JOB_BODIES: dict[str, type[JobBody]] = {
+    "fit": FitJob,
+    "compare": CompareJob,
+    "invariance": InvarianceJob,
+    "simulate": StudyJob,
+}
 SERVICE_FIELDS = {"name", "dataset_id", "data", "webhook", "population_job_id"}
 
 

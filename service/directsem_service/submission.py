@@ -21,6 +21,7 @@ from directsem_service.bodies import (
     CheckBody,
     CompareJob,
     FitJob,
+    InvarianceJob,
     StudyJob,
     Webhook,
     job_body,
@@ -102,7 +103,9 @@ def submit(store: Store, settings: Settings, owner: str, sent: Body, once: Once 
     return store_job({} if source.columns is None else tables.stage(store, owner, source.columns.items()))
 
 
-def _source(store: Store, settings: Settings, owner: str, body: FitJob | CompareJob) -> Source:
+def _source(
+    store: Store, settings: Settings, owner: str, body: FitJob | CompareJob | InvarianceJob
+) -> Source:
     if body.data is not None:
         data = read_data(body.data, ImportOptions(), settings.import_limits)
         names = planning.needed_columns(body, list(data.columns), settings.limits)

@@ -109,7 +109,7 @@ def test_estimators_are_compared(client):
 
 
 def test_the_polynomial_study_gives_the_library_s_table(client):
-    request = json.loads((ROOT / "examples" / "study_polynomial.json").read_text())
+    request = json.loads((ROOT / "examples" / "study_polynomial.json").read_text()) | {"replications": 20}
     expected = json.loads(directsem.simulate(**request).model_dump_json())
     assert client.run(request)["result"] == expected
 

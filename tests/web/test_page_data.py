@@ -206,6 +206,30 @@ def test_a_sample_size_is_planned_from_a_form(page, client, design, parameter, t
     expect(page.locator("#sample-size svg")).to_be_visible()
 
 
+def test_invariance_is_tested_and_models_are_compared_and_both_are_rerun_as_they_were(page, client):
+    def ran(section):
+        job = run(page, client)
+        expect(page.locator(section)).to_be_visible()
+        page.get_by_role("link", name="Change and rerun").click()
+        expect(page).to_have_url("/")
+        assert sent(page) == job["request"] | {"dataset_id": job["dataset_id"]}
+        return job["request"]
+
+    upload(page, answers(200) | {"g": ["u", "v"] * 100})
+    page.locator("#model").fill(measured := MODEL.rpartition("\n")[0])
+    page.locator("[value=ridge]").check()
+    page.get_by_label("Test invariance").check()
+    press(page, "Run")
+    expect(page.get_by_label("Groups", exact=True)).to_be_focused()
+    set_options(page, {"Or each construct's factors over time, a line each": "A, B"})
+    assert ran("#steps") == {"kind": "invariance", "model": measured, "waves": [["A", "B"]]}
+    set_options(page, {"Groups": "g", "Permutations": "20"})
+    assert sent(page).keys() == {"kind", "model", "dataset_id", "group", "permutations"}
+    set_options(page, {"Groups": "", "Compare models": True})
+    fill(page, {"Name of model 1": "two", "Model 2": (apart := f"{measured}\nA ~~ 0*B")})
+    assert ran("#comparison") == {"kind": "compare", "models": {"two": measured, "Model 2": apart}}
+
+
 def test_each_control_sets_its_field_and_only_where_it_applies(page):
     replicates = {f"r{number}": [1, 2] * 50 for number in (1, 2)}
     upload(
@@ -222,6 +246,8 @@ def test_each_control_sets_its_field_and_only_where_it_applies(page):
         | {"Order of the groups, one to a line": "2\n1", "A single label is": "equal"}
         | {"Bootstrap draws": "50", "Bootstrap interval": "bca", "Store the draws": "true", "Seed": "0"}
         | {"Confidence level": "0.9", "Draws for a Bollen-Stine test": "30", "Missing answers": "listwise"}
+        | {"Samples for simulated cut-offs": "100", "Look for rows that stand out": "false"}
+        | {"Equalities to test jointly, one to a line": "a == b"}
         | {"Centre in products": "false", "Values of moderators": "w: -1; 2.5", "Sampling weights": "w"}
         | {"Clusters": "psu", "Strata": "st", "Population size of each stratum": "size"}
         | {"Replicate weights": ["r1", "r2"], "Made by": "fay", "Fay's coefficient": "0.5"}
@@ -241,7 +267,12 @@ def test_each_control_sets_its_field_and_only_where_it_applies(page):
         | {"probe": {"w": [-1, 2.5]}, "weights": "w", "cluster": "psu", "strata": "st"}
         | {"finite_population": "size", "replicate_weights": design | {"multipliers": True}}
         | {"intervals": "plain", "instruments": "sums", "variances": "iterated"}
-        | {"ridge": {"grid": [0, 1], "folds": 5}}
+        | {
+            "ridge": {"grid": [0, 1], "folds": 5},
+            "cutoffs": {"draws": 100},
+            "cases": False,
+            "wald": ["a == b"],
+        }
     )
     page.locator("[value=croon]").check()
     set_options(page, {"Groups": "", "Small-sample correction": "true", "Assume normal factors": "true"})

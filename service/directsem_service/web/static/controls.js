@@ -7,8 +7,10 @@ const always = () => true;
 const ofData = (c) => c.kind !== "simulate";
 const ofStudy = (c) => c.kind === "simulate";
 const grouped = (c) => ofData(c) && c.has("group");
-const tied = (c) => grouped(c) && c.kind !== "invariance";
-const drawing = (c) => ["", "bootstrap"].includes(c.raw("se"));
+const ofFit = (c) => c.kind === "fit";
+const ofInvariance = (c) => c.kind === "invariance";
+const tied = (c) => grouped(c) && !ofInvariance(c);
+const drawing = (c) => !ofInvariance(c) && ["", "bootstrap"].includes(c.raw("se"));
 const replicated = (c) => ofData(c) && c.has("replicate_weights.columns");
 const under =
   (...names) =>
@@ -28,15 +30,17 @@ export const CONTROLS = [
     ["replications", "Replications", field.count("500"), ofStudy],
     ["standardized", "Values are standardised", field.yesOrNo("Ask if unclear"), ofStudy],
     ["group", "Groups", field.column, ofData],
+    ["waves", "Or each construct's factors over time, a line each", field.rowsOfNames("trust1, trust2, trust3"), (c) => ofInvariance(c) && !grouped(c)],
   ),
   ...section("Groups",
     ["group_equal", "Equal across groups", field.ticks(
       ["loadings", "Loadings"], ["intercepts", "Intercepts"], ["thresholds", "Thresholds"], ["regressions", "Regressions"],
       ["residuals", "Error variances"], ["residual_covariances", "Error covariances"], ["means", "Factor means"],
       ["variances", "Factor variances"], ["covariances", "Factor covariances"]), tied],
-    ["group_partial", "Free to differ, one to a line", field.lines("x3 ~ 1\nf =~ x2"), (c) => c.kind === "invariance" || (tied(c) && c.has("group_equal"))],
+    ["group_partial", "Free to differ, one to a line", field.lines("x3 ~ 1\nf =~ x2"), (c) => ofInvariance(c) || (tied(c) && c.has("group_equal"))],
     ["group_order", "Order of the groups, one to a line", field.lines("The first is the reference"), grouped],
     ["group_labels", "A single label is", field.choice("Ask if there is one", ["equal", "Equal in all groups"], ["separate", "Separate in each"]), grouped],
+    ["permutations.draws", "Permutations", field.count("None; 1000 is usual", 20), (c) => ofInvariance(c) && grouped(c)],
   ),
   ...section("Errors and intervals",
     ["se", "Standard errors", field.choice("Default", ["standard", "Standard"], ["robust", "Robust"], ["bootstrap", "Bootstrap"],
@@ -46,11 +50,16 @@ export const CONTROLS = [
       ["basic", "Basic"], ["normal", "Normal"]), drawing],
     ["bootstrap.keep_draws", "Store the draws", field.yesOrNo("Default (no)"), (c) => ofData(c) && drawing(c) && (c.has("se") || c.has("bootstrap.draws"))],
     ["level", "Confidence level", field.number("0.95", { min: 0.5, max: 0.9999 })],
-    ["bollen_stine.draws", "Draws for a Bollen-Stine test", field.count("No such test"), (c) => c.kind === "fit"],
     ["seed", "Seed", field.count("1", 0)],
   ),
+  ...section("Further tests",
+    ["cutoffs.draws", "Samples for simulated cut-offs", field.count("None; 500 is usual", 100), ofFit],
+    ["bollen_stine.draws", "Draws for a Bollen-Stine test", field.count("None; 1000 is usual"), ofFit],
+    ["cases", "Look for rows that stand out", field.yesOrNo("Default (yes)"), ofFit],
+    ["wald", "Equalities to test jointly, one to a line", field.lines("a == b"), ofFit],
+  ),
   ...section("Meaning of the model",
-    ["model_type", "Model type", field.choice("Default (sem)", ["sem", "sem or cfa"], ["growth", "growth"], ["lavaan", "lavaan: no defaults"])],
+    ["model_type", "Model type", field.choice("Default (sem)", ["sem", "sem or cfa"], ["growth", "growth"], ["lavaan", "lavaan: no defaults"]), (c) => !ofInvariance(c)],
     ["scaling", "Scaling of factors", field.choice("Default (first loading 1)", ["marker", "First loading 1"],
       ["variance", "Variance 1 (std.lv)"], ["effects", "Effects coding"])],
     ["orthogonal", "Orthogonal factors", field.yesOrNo("Default (no)")],

@@ -94,6 +94,7 @@ function renderEstimators(situation) {
   // The check takes every item as continuous. So with ordinal ones, DWLS can do what it says that ML can.
   if (situation.hasOrdinal && !refusals.ml)
     Object.assign(refusals, { ml: "It takes no ordinal items.", dwls: "" });
+  byId("estimators").hidden = state.kind === "invariance";
   byId("automatic").hidden = takesSeveral(state);
   for (const input of estimators) {
     input.type = takesSeveral(state) ? "checkbox" : "radio";
@@ -156,7 +157,13 @@ offerFixes(({ message }) =>
   message.includes("needs 'ordinal'") ? [["All items are ordinal", () => set("items", "ordinal")]] : [],
 );
 
-for (const radio of form.elements.kind) radio.onchange = () => update(() => (state.kind = radio.value));
+for (const radio of form.elements.kind)
+  radio.onchange = () =>
+    update(() => {
+      state.kind = radio.value;
+      const { rivals } = state.analysis;
+      if (state.kind === "models" && !rivals.length) rivals.push({ name: "", text: "" });
+    });
 for (const input of estimators)
   input.onchange = () =>
     takesSeveral(state)

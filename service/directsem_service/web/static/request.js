@@ -42,7 +42,8 @@ export function context(draft, dataset) {
     kind: draft.kind,
     raw: (path) => values[path] ?? "",
     has: (path) => isFilled(values[path]),
-    estimators: chosen.length ? chosen : [""],
+    // A test of invariance has its estimator from its items.
+    estimators: chosen.length && draft.kind !== "invariance" ? chosen : [""],
     hasProduct: [text, ...rivals.map((rival) => rival.text)].some(hasProduct),
     isMarked,
     mayBeOrdinal,
@@ -162,7 +163,7 @@ function modelsOf(draft) {
   if (!text.trim()) throw new Error("Write a model first.");
   if (draft.kind !== "models") return { [isStudy(draft) ? "population" : "model"]: modelOf(text) };
   if (!rivals.length || rivals.some((rival) => !rival.text.trim()))
-    throw new Error("Write each model to compare with, under the first one.");
+    throw new Error("Write each model to compare with in step 2, under the first one.");
   const named = [{ name: values.firstName, text }, ...rivals].map(({ name, text }, i) => [
     name?.trim() || `Model ${i + 1}`,
     modelOf(text),
@@ -187,6 +188,10 @@ export async function requestOf(draft, dataset) {
   const fields = merged(own, extrasOf(sheet(draft)));
   if (draft.kind === "compare" && !(fields.estimators?.length > 1))
     throw new Error("Tick two or more estimators to compare.");
+  if (draft.kind === "invariance" && !fields.group && !fields.waves)
+    throw Object.assign(new Error("Choose the groups to compare, or list the factors of each wave."), {
+      control: "group",
+    });
   if (fields.moments || fields.data) return fields;
   if (!isStudy(draft) && !dataset) throw new Error("Choose a file or an example first.");
   const { observed, items } = await variablesOf(draft, dataset);
@@ -270,7 +275,7 @@ function takeEstimators(rest, draft) {
   const listed = rest.estimators ?? (rest.estimator ? [rest.estimator] : []);
   const isPlain =
     listed.every((entry) => typeof entry === "string") && new Set(listed).size === listed.length;
-  if (!isPlain || (rest.estimators && !takesSeveral(draft))) return;
+  if (!isPlain || draft.kind === "invariance" || (rest.estimators && !takesSeveral(draft))) return;
   Object.assign(values, takesSeveral(draft) ? { estimators: listed } : { estimator: listed[0] });
   delete rest[rest.estimators ? "estimators" : "estimator"];
 }

@@ -11,10 +11,11 @@ function offerDownloads({ id, result }) {
   const files = [
     ["Report (Word)", "report.docx"],
     ["Report (HTML)", "report.html"],
-    ["Diagram (SVG)", "diagram.svg"],
+    result.kind !== "invariance" && ["Diagram (SVG)", "diagram.svg"],
     ["Estimates (CSV)", "parameters.csv"],
     fit.bootstrap && ["Draws (CSV)", "draws.csv"],
     fit.factors?.length && fit.rows.method !== "moments" && ["Factor scores (CSV)", "scores.csv"],
+    result.cases?.length && ["Odd cases (CSV)", "cases.csv"],
   ];
   const buttons = files.filter(Boolean).map(([words, file]) =>
     button(
