@@ -136,3 +136,9 @@ def test_a_row_that_alone_has_the_model_rejected_says_so():
     result = directsem.fit(model, columns, estimator="ml", se="standard")
     assert result.fit.chi_square.p < 0.05
     assert result.cases[0].row == 6 and "no longer rejects" in result.cases[0].changes[0]
+
+
+def test_asking_for_cases_without_rows_is_refused():
+    moments = {"names": ["x", "y"], "covariance": [[1, 0.3], [0.3, 1]], "n": 50}
+    with pytest.raises(directsem.DirectSEMError, match="'cases'"):
+        directsem.fit("y ~ x", moments=moments, cases=True)

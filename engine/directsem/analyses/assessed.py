@@ -9,7 +9,6 @@ from directsem.estimators.base import Influence
 from directsem.estimators.likelihood.dwls import DiagonallyWeighted
 from directsem.estimators.likelihood.iterative import Iterative
 from directsem.inference.fit import Fit
-from directsem.numerics import stacks
 from directsem.numerics.stacks import Array
 from directsem.schema.fit import OverallFit
 
@@ -82,8 +81,3 @@ class Assessed:
     def values(self) -> Array:
         """The table's, (rows, groups)."""
         return self.estimator.linear
-
-    @cached_property
-    def factor_covariance(self) -> Array:
-        """(groups, factors, factors)."""
-        return stacks.batch_first(self.fit.point.solution.factor_covariance)

@@ -73,6 +73,8 @@ class FitPlan(Plan):
             limits.enforce("max_draws", simulation.count, "'cutoffs.draws' over all levels")
             runs.append(("cutoffs", simulation.count, simulation.draw_seconds, simulation.batch))
             self.stored_bytes += 8 * _HEIGHTS["cutoffs"] * simulation.count
+        if request.moments and request.model_dump(include={"cases"}, exclude_unset=True).get("cases"):
+            raise invalid("'cases' needs rows of data, not 'moments'.")
         if isinstance(request, FitRequest) and request.wald:
             if methods[0].se == "none":
                 raise invalid('\'wald\' needs standard errors, and "se" is "none".')

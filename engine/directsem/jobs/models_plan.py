@@ -22,7 +22,7 @@ from directsem.numerics.stacks import Array
 from directsem.results.assemble import versions
 from directsem.results.comparison import shared_warnings
 from directsem.schema.base import Notice, Test
-from directsem.schema.request import CompareRequest, DataAnalysis, FitRequest
+from directsem.schema.request import CompareRequest, DataAnalysis, FitRequest, keeps_draws
 from directsem.schema.results import CompareResult, FitResult
 from directsem.schema.steps import ModelPair, Step
 
@@ -43,6 +43,8 @@ def fit_requests(request: CompareRequest, limits: Limits) -> dict[str, FitReques
     shared = {
         name: getattr(request, name) for name in request.model_fields_set & set(DataAnalysis.model_fields)
     }
+    if keeps_draws(request):
+        raise invalid("A comparison of models exports no draws. Leave out 'bootstrap.keep_draws'.")
     found, used = {}, set[str]()
     for name, model in request.models.items():
         with _naming(name):
