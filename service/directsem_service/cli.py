@@ -62,8 +62,10 @@ AsJson = Annotated[bool, Option("--json", help="Print the whole result as JSON."
 
 def _report_file(path: Path | None) -> Path | None:
     # Otherwise a forgotten file name would have the report replace the model or the data.
-    if path and path.is_file() and path.suffix.lower() not in (".html", ".htm", ".docx"):
-        raise typer.BadParameter(f"{path} exists and is not named as HTML or Word, so it is left alone.")
+    if path and path.is_file() and path.suffix.lower() not in (".html", ".htm", ".docx", ".xlsx"):
+        raise typer.BadParameter(
+            f"{path} exists and is not named as HTML, Word or Excel, so it is left alone."
+        )
     return path
 
 
@@ -73,7 +75,7 @@ Report = Annotated[
         metavar="FILE",
         dir_okay=False,
         callback=_report_file,
-        help="Also write a report: HTML, or Word for .docx.",
+        help="Also write a report: HTML, Word for .docx, or its tables for .xlsx.",
     ),
 ]
 
@@ -92,6 +94,11 @@ Cases = Annotated[
     Option(
         metavar="FILE", dir_okay=False, callback=_cases_file, help="Also write each row's figures, as CSV."
     ),
+]
+
+
+Figures = Annotated[
+    Path | None, Option(metavar="FOLDER", file_okay=False, help="Also write every figure, as SVG and PNG.")
 ]
 
 
@@ -191,11 +198,14 @@ def _run_locally(
     as_json: bool,
     report: Path | None,
     cases: Path | None,
+    figures: Path | None,
 ) -> None:
     result = local.run(fields, data_file, local.option_object(read, "--read"), _settings())
     typer.echo(result.model_dump_json() if as_json else str(result))
     if report:
         write_report(result, report)
+    if figures:
+        result.figures(figures)
     if cases:
         cases.write_bytes(b"".join(exports.row_table(figures_of_cases(result))))
 
@@ -231,6 +241,7 @@ def fit(
     as_json: AsJson = False,
     report: Report = None,
     cases: Cases = None,
+    figures: Figures = None,
 ) -> None:
     """Fit a model to a data file, with no server."""
     _load_engine()
@@ -241,7 +252,7 @@ def fit(
         **{"weights": weights, "cluster": cluster, "strata": strata, "group": group},
     }
     fields = local.merged(local.option_object(options, "--options"), flags)
-    _run_locally(fields, data_file, read, as_json, report, cases)
+    _run_locally(fields, data_file, read, as_json, report, cases, figures)
 
 
 @app.command()
@@ -252,11 +263,18 @@ def run(
     as_json: AsJson = False,
     report: Report = None,
     cases: Cases = None,
+    figures: Figures = None,
 ) -> None:
     """Run a job of any kind from its JSON request, with no server."""
     _load_engine()
     _run_locally(
-        json_object(request_file.read_bytes(), str(request_file)), data_file, read, as_json, report, cases
+        json_object(request_file.read_bytes(), str(request_file)),
+        data_file,
+        read,
+        as_json,
+        report,
+        cases,
+        figures,
     )
 
 

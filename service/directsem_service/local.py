@@ -60,7 +60,7 @@ def run(fields: dict[str, Any], data_file: Path | None, reading: dict[str, Any],
     if isinstance(body, StudyJob) or body.data is None:
         if reading:
             raise DirectSEMError("invalid_request", "--read has no data to apply to. Leave it out.")
-        return running.run(body, Source(request), settings.limits, progress=None)
+        return running.run(body, Source(request, name=body.name), settings.limits, progress=None)
     options = validated(ImportOptions, reading)
     limits = settings.import_limits
     data = read_file(data_file, options, limits) if data_file else read_data(body.data, options, limits)
@@ -69,5 +69,5 @@ def run(fields: dict[str, Any], data_file: Path | None, reading: dict[str, Any],
     origin = f"the file {data_file.name}" if data_file else INLINE
     origin += f", read with the options {json.dumps(reading)}" * bool(reading)
     names = planning.needed_columns(body, list(data.columns), settings.limits)
-    source = Source(request, origin, data.notes, {name: data.columns[name] for name in names})
+    source = Source(request, origin, data.notes, {name: data.columns[name] for name in names}, name=body.name)
     return running.run(body, source, settings.limits, progress=None)

@@ -36,7 +36,7 @@ def test_known_scales_are_numbered_in_their_own_order(labels, expected):
 
 AGREEING = [
     "Stimme überhaupt nicht zu|Stimme eher nicht zu|Teils/teils|Stimme eher zu|Stimme voll und ganz zu",
-    "Trifft gar nicht zu|Trifft eher nicht zu|Weder noch|Trifft eher zu|Trifft völlig zu",
+    "Trifft gar nicht zu|Trifft eher nicht zu|Weder noch|Trifft eher zu|Trifft vo\u0308llig zu",
     "Pas du tout d\u2019accord|Plutôt pas d'accord|Ni d'accord ni pas d'accord|Plutôt d'accord"
     "|Tout a fait d'accord",
     "Totalmente en desacuerdo|En desacuerdo|Ni de acuerdo ni en desacuerdo|De acuerdo|Muy de acuerdo",

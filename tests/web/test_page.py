@@ -44,7 +44,12 @@ def test_a_file_is_uploaded_recoded_fitted_and_reported(page, client, tmp_path):
     }
     path = next(p for p in job["result"]["parameters"] if (p["lhs"], p["op"], p["rhs"]) == ("B", "~", "A"))
     expect(page.get_by_role("row", name="A → B").get_by_role("cell").first).to_have_text(printed(path["est"]))
-    assert page.locator("#results h2").all_inner_texts()[:3] == ["Warnings", "Diagram", "Estimates"]
+    assert page.locator("#results h2").all_inner_texts()[:4] == [
+        "Summary",
+        "Warnings",
+        "Diagram",
+        "Estimates",
+    ]
     on_page = page.locator(".report table").all_text_contents()
     with page.expect_download() as download:
         press(page, "Report (HTML)")

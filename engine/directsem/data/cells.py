@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
@@ -145,5 +146,5 @@ def missing_labels(labels: Sequence[str]) -> frozenset[str]:
 
 
 def folded(label: str) -> str:
-    """A label without the differences of case, spacing and apostrophes that typing brings."""
-    return " ".join(label.casefold().replace("\u2019", "'").split())
+    """A label without the differences of case, spacing, apostrophes and encoding that typing brings."""
+    return " ".join(unicodedata.normalize("NFC", label.casefold()).replace("\u2019", "'").split())

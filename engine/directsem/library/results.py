@@ -22,10 +22,10 @@ from directsem.results.tables import parameter_columns, scores_of
 from directsem.schema.base import Record
 from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 from directsem.schema.studies import StudyRow
-lazy from directsem.report import document
+lazy from directsem.report import document, gallery, svg, workbook
 lazy from directsem.report.document import Run, for_notebook
 
-REPORT_SUFFIXES = (".html", ".htm", ".docx")
+REPORT_SUFFIXES = (".html", ".htm", ".docx", ".xlsx")
 _TEXT_COLUMNS = ("label", "group", "note")
 
 
@@ -49,6 +49,8 @@ class Source:
     distributions: Sequence[Distribution] = field(default=(), compare=False)
     comparison: tuple[CompareResult, str] | None = field(default=None, compare=False)
     """For a fit within a comparison, which chose its rows: that comparison, and the fit's name."""
+    name: str | None = field(default=None, compare=False)
+    """The report's title."""
 
 
 class Shown(Record):
@@ -64,7 +66,7 @@ class Shown(Record):
     def _run(self) -> Run:
         source = self._source
         histograms = [each.histogram() for each in source.distributions]
-        return Run(cast(Result, self), source.request, source.origin, source.notes, histograms)
+        return Run(cast(Result, self), source.request, source.origin, source.notes, histograms, source.name)
 
     def _repr_html_(self) -> str:
         return for_notebook(self._run())
@@ -86,27 +88,43 @@ class Shown(Record):
             scores = {key.removeprefix(prefix): own for key, own in scores.items() if key.startswith(prefix)}
         return pl.DataFrame(scores, nan_to_null=True)
 
-    def report(self, path: str | PathLike[str]) -> Path:
-        """Writes the whole report: as HTML, or for Word if `path` ends in `.docx`."""
+    def report(self, path: str | PathLike[str], name: str | None = None) -> Path:
+        """Writes the report under this title: as HTML, as `.docx`, or its tables as `.xlsx`."""
         file = Path(path).expanduser()
         if file.suffix.lower() not in REPORT_SUFFIXES:
             raise DirectSEMError(
-                "invalid_option", f"A report's name must end in .html or .docx, so '{file}' was not written."
+                "invalid_option",
+                f"A report's name must end in .html, .docx or .xlsx, so '{file}' was not written.",
             )
-        write_report(self, file)
+        write_report(self, file, name)
         return file
+
+    def figures(self, folder: str | PathLike[str]) -> list[Path]:
+        """Writes each of the report's figures, and each path diagram on both scales, as SVG and PNG."""
+        place, files = Path(folder).expanduser(), []
+        place.mkdir(parents=True, exist_ok=True)
+        for name, picture in (*document.panels(self._run()).items(), *gallery.diagrams(cast(Result, self))):
+            for suffix, content in (("svg", picture.encode()), ("png", svg.png(picture))):
+                files.append(place / f"{name}.{suffix}")
+                files[-1].write_bytes(content)
+        return files
 
 
 def figures_of_cases(result: Shown) -> dict[str, Array]:
     return case_figures(result._source.request, result._source.columns)
 
 
-def write_report(result: Shown, file: Path) -> None:
-    """For Word if the name says so, and otherwise as HTML."""
-    run = result._run()
-    file.write_bytes(
-        document.for_word(run) if file.suffix.lower() == ".docx" else document.render(run).encode()
-    )
+def write_report(result: Shown, file: Path, name: str | None = None) -> None:
+    """For Word or Excel if the file's name says so, and otherwise as HTML."""
+    run, suffix = result._run(), file.suffix.lower()
+    # The data are often a workbook too.
+    if suffix == ".xlsx" and file.exists() and not workbook.is_ours(file):
+        raise DirectSEMError(
+            "invalid_option", f"{file} exists and holds something else, so it is left alone."
+        )
+    write = {".docx": document.for_word, ".xlsx": document.for_excel}.get(suffix)
+    run = replace(run, name=name or run.name)
+    file.write_bytes(write(run) if write else document.render(run).encode())
 
 
 class Fit(Shown, FitResult):

@@ -30,7 +30,12 @@ def overall_fit(fits: Mapping[str, FitResult]) -> Table:
     footnotes, found = Footnotes(), dict[tuple[str, ...], list[str]]()
     for name, result in fits.items():
         fit, test = result.fit, result.fit.chi_square
-        ends = ABSENT if fit.rmsea is None else f"[{share(fit.rmsea_lower)}, {share(fit.rmsea_upper)}]"
+        bounds = {"lower": fit.rmsea_lower, "upper": fit.rmsea_upper}
+        ends = (
+            ABSENT
+            if fit.rmsea is None
+            else wording.Printed.of(f"[{', '.join(map(share, bounds.values()))}]", bounds)
+        )
         tested = [rounded(test.statistic), number(test.df, 0), p_value(test.p)]
         indices = [share(fit.rmsea), ends, share(fit.cfi), share(fit.tli), share(fit.srmr)]
         source = footnotes.marked(fit.estimator.upper() if fit.estimator else name, fit.note or test.note)

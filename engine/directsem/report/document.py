@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,13 +12,15 @@ from markupsafe import Markup
 from directsem.errors import series
 from directsem.estimators.references import Work
 from directsem.estimators.registry import ESTIMATORS
-from directsem.report import diagnostics, estimates, figures, steps, studies, style
+from directsem.report import diagnostics, estimates, figures, gallery, steps, studies, style
 from directsem.report.blocks import Block, Code, Contents, Figure, Items, Paragraph, Section
 from directsem.report.draws import Histogram
 from directsem.report.methods import Methods
+from directsem.report.opening import opening
 from directsem.report.step_methods import StepMethods
 from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 lazy from directsem.report.word import word_file
+lazy from directsem.report.workbook import workbook_file
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -49,6 +52,8 @@ class Run:
     notes: Sequence[str] = ()
     """What was skipped or assumed in reading them."""
     histograms: Sequence[Histogram] = ()
+    name: str | None = None
+    day: date = field(default_factory=lambda: datetime.now(UTC).date())
 
 
 def _fit(fit: FitResult, run: Run) -> Iterator[Section]:
@@ -113,6 +118,7 @@ def _comparison(result: CompareResult, run: Run) -> Iterator[Section]:
 
 def _models(result: CompareResult, run: Run) -> Iterator[Section]:
     yield Section("Comparison", [*steps.models(result)])
+    yield Section("Diagram", [*figures.model_diagrams(result)])
     tables: list[Block] = [
         estimates.parameter_table(f"{title}: {name}", fit, *operators)
         for name, fit in result.fits.items()
@@ -169,6 +175,7 @@ def _repetition(run: Run) -> Section:
 def _sections(run: Run) -> Iterator[Section]:
     result = run.result
     warnings = Items(list(map(steps.warning_text, result.warnings)), "warnings")
+    yield Section("Summary", [Paragraph(text) for text in opening(result)])
     yield Section("Warnings", [warnings if result.warnings else Items(["The run raised none."], "clear")])
     if isinstance(result, StudyResult):
         yield Section("Sample size", [studies.sample_sizes(result), *studies.target_curve(result)])
@@ -211,14 +218,18 @@ def _facts(result: Result) -> dict[str, str]:
 def _contents(run: Run) -> Contents:
     sections = [section for section in _sections(run) if section.blocks]
     models = isinstance(run.result, CompareResult) and run.result.steps
-    return Contents(
-        "Comparison of models" if models else _TITLES[run.result.kind], _facts(run.result), sections
-    )
+    title = run.name or ("Comparison of models" if models else _TITLES[run.result.kind])
+    return Contents(title, _facts(run.result) | {"Date": run.day.isoformat()}, sections)
 
 
 def _html(template: str, contents: Contents) -> str:
     page = _TEMPLATES.get_template(template)
-    return page.render(**vars(contents), style=Markup(style.STYLE), policy=style.IN_FILE)
+    return page.render(
+        **vars(contents),
+        names=list(gallery.panels(contents)),
+        style=Markup(style.STYLE),
+        policy=style.IN_FILE,
+    )
 
 
 def render(run: Run, fragment: bool = False) -> str:
@@ -235,3 +246,11 @@ def for_notebook(run: Run) -> str:
 
 def for_word(run: Run) -> bytes:
     return word_file(_contents(run))
+
+
+def for_excel(run: Run) -> bytes:
+    return workbook_file(_contents(run))
+
+
+def panels(run: Run) -> dict[str, str]:
+    return gallery.panels(_contents(run))

@@ -1,6 +1,7 @@
 """The plots of a fit and of a comparison."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from markupsafe import Markup
 
@@ -32,6 +33,12 @@ def diagrams(result: Result) -> Iterator[Block]:
         yield Paragraph(only_first(MOST_DIAGRAMS, len(groups), "groups"))
     except DirectSEMError as error:
         yield Paragraph(error.detail)
+
+
+def model_diagrams(result: CompareResult) -> Iterator[Block]:
+    for name, fit in result.fits.items():
+        for block in diagrams(fit):
+            yield replace(block, title=f"{block.title}: {name}") if isinstance(block, Figure) else block
 
 
 def _curves(title: str, x_label: str, y_label: str, curves: Sequence[Curve], *also: float) -> Chart:

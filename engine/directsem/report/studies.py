@@ -73,18 +73,21 @@ def _is_target(row: StudyRow, target: str, table: ModelTable) -> bool:
     return target in [p.label for p in own]
 
 
-def target_curve(result: StudyResult) -> Iterator[Figure]:
+def target_rows(result: StudyResult) -> list[StudyRow]:
+    """Those of the parameter whose power was searched for."""
     if not (target := result.options["target"]):
-        return
+        return []
     table, first = compile_model(result.model, ACCEPTED), result.summary[0]
     listed = [row for row in result.summary if (row.estimator, row.n) == (first.estimator, first.n)]
+    names = [wording.parameter(row) for row in listed if _is_target(row, target["parameter"].strip(), table)]
     # Parameters that share a label are equal, so any one of them serves.
-    name = [wording.parameter(row) for row in listed if _is_target(row, target["parameter"].strip(), table)][
-        :1
-    ]
-    for title, series in _by_parameter([r for r in result.summary if wording.parameter(r) in name]).items():
+    return [row for row in result.summary if wording.parameter(row) in names[:1]]
+
+
+def target_curve(result: StudyResult) -> Iterator[Figure]:
+    for title, series in _by_parameter(target_rows(result)).items():
         for chart in _chart(title, series, "power", result.n, 480 + 280j):
-            chart.horizontal(target["power"])
+            chart.horizontal(result.options["target"]["power"])
             for size in result.sample_size:
                 chart.vertical(size.n)
             note = "Dashed lines mark the power asked for and the sample size that it needs."
@@ -110,7 +113,7 @@ def curves(result: StudyResult) -> Iterator[Figure]:
 
 def _cells(r: StudyRow) -> list[str]:
     def with_error(value: float | None, error: float | None, write: Callable[[float | None], str]) -> str:
-        return write(value) + ("" if error is None else f" ({write(error)})")
+        return wording.bracketed(write(value), write(error), "MC error")
 
     in_units, squared = partial(precise, error=r.sd), partial(precise, error=r.mse)
     return [

@@ -6,10 +6,12 @@ Only presentation attributes are used, so a figure needs no style sheet and pass
 import re
 from collections.abc import Iterable
 from html import escape
+from importlib.resources import files
 from unicodedata import east_asian_width
 from xml.etree import ElementTree
 
 from markupsafe import Markup
+lazy from resvg_py import svg_to_bytes
 
 INK, GREY, FAINT, WHITE = "#1c2430", "#5f6b7a", "#e3e7ec", "#ffffff"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -98,6 +100,12 @@ def document(corner: complex, size: complex, title: str, parts: Iterable[Markup]
         font_family="Arial, Helvetica, 'Liberation Sans', sans-serif",
         fill=INK,
     )
+
+
+def png(picture: str) -> bytes:
+    """At about 300 dots an inch. Arimo has Arial's measures, and is there even on a server without fonts."""
+    fonts = str(files("fontpkg_arimo"))
+    return svg_to_bytes(picture, zoom=3, font_dirs=[fonts], sans_serif_family="Arimo")
 
 
 def size_of(picture: str) -> complex:

@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Sequence
-from importlib.resources import files
 from itertools import count
 
 import docx
@@ -14,7 +13,6 @@ from docx.shared import Mm, Pt, RGBColor
 from docx.table import _Cell, _Row
 from docx.text.paragraph import Paragraph as WordParagraph
 from markupsafe import Markup
-from resvg_py import svg_to_bytes
 
 from directsem.report import svg
 from directsem.report.blocks import Block, Code, Contents, Figure, Items, Paragraph, Table
@@ -23,16 +21,11 @@ PAGE, MARGIN = (210, 297), 20
 """In millimetres."""
 TEXT_WIDTH = (PAGE[0] - 2 * MARGIN) * 72 / 25.4
 TALLEST_FIGURE = 600
+MOST_UNBROKEN_ROWS = 25
 TABLE_POINTS, CELL_MARGIN = 9, 2
 WIDER_FONT = 1.2
 """Room for a reader who has no Times New Roman."""
-POINTS_PER_PIXEL, ZOOM = 0.75, 3
-
-
-def png(picture: str) -> bytes:
-    """At about 300 dots an inch. Arimo has Arial's measures, and is there even on a server without fonts."""
-    fonts = str(files("fontpkg_arimo"))
-    return svg_to_bytes(picture, zoom=ZOOM, font_dirs=[fonts], sans_serif_family="Arimo")
+POINTS_PER_PIXEL = 0.75
 
 
 def _rule(cell: _Cell, side: str) -> None:
@@ -60,10 +53,13 @@ class _Writer:
         self.document = document = docx.Document()
         self._numbers = {"Table": count(1), "Figure": count(1)}
         properties = document.core_properties
-        properties.title, properties.author, properties.comments = title, "", ""
+        properties.title, properties.author, properties.comments = svg.legal(title), "", ""
         page = document.sections[0]
         page.page_width, page.page_height = map(Mm, PAGE)
         page.left_margin = page.right_margin = page.top_margin = page.bottom_margin = Mm(MARGIN)
+        number = page.header.paragraphs[0]
+        number.alignment = WD_ALIGN_PARAGRAPH.RIGHT
+        number._p.append(OxmlElement("w:fldSimple", {qn("w:instr"): "PAGE"}))
         document.styles["Normal"].font.name = "Times New Roman"
         for name in ("Title", "Heading 1", "Heading 2", "Caption"):
             document.styles[name].font.color.rgb = RGBColor(0, 0, 0)
@@ -129,9 +125,14 @@ class _Writer:
                 self._spanning(table.add_row(), [(texts, len(block.columns))], WD_ALIGN_PARAGRAPH.LEFT)
             else:
                 self._cells(table.add_row(), texts, block.worded)
-        for index, row in enumerate(table.rows):
+        rows = list(table.rows)
+        for index, row in enumerate(rows):
             flags = ["w:cantSplit", *["w:tblHeader"] * (index < len(heads))]
             row._tr.get_or_add_trPr().extend(map(OxmlElement, flags))
+            # A short table stays on one page, and any table's last row stays with its note.
+            if len(rows) <= MOST_UNBROKEN_ROWS or index == len(rows) - 1:
+                for cell in row.cells:
+                    cell.paragraphs[0].paragraph_format.keep_with_next = True
         for row, side in ((heads[0], "top"), (heads[-1], "bottom"), (table.rows[-1], "bottom")):
             for cell in dict.fromkeys(row.cells):
                 _rule(cell, side)
@@ -140,11 +141,11 @@ class _Writer:
     def _figure(self, block: Figure) -> None:
         self._caption("Figure", block.title)
         paragraph = self.paragraph()
-        paragraph.alignment = WD_ALIGN_PARAGRAPH.CENTER
+        paragraph.alignment, paragraph.paragraph_format.keep_with_next = WD_ALIGN_PARAGRAPH.CENTER, True
         for panel in block.panels:
             size = svg.size_of(panel) * POINTS_PER_PIXEL
             width = size.real * min(1, TEXT_WIDTH / size.real, TALLEST_FIGURE / size.imag)
-            picture = paragraph.add_run().add_picture(io.BytesIO(png(panel)), Pt(width))
+            picture = paragraph.add_run().add_picture(io.BytesIO(svg.png(panel)), Pt(width))
             picture._inline.docPr.set("descr", svg.legal(block.title))
         self._note(block.note)
 

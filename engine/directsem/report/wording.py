@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from typing import Self
 
 from directsem.schema.base import ParameterName, Test
 from directsem.schema.estimates import Estimate, Parameter
@@ -14,6 +15,28 @@ MINUS = "\u2212"
 TIMES = "\u00d7"
 
 
+class Printed(str):
+    """Text that keeps the numbers behind it, for a spreadsheet. Each is under the word for its column."""
+
+    numbers: dict[str, float | None]
+
+    @classmethod
+    def of(cls, text: str, numbers: dict[str, float | None]) -> Self:
+        made = cls(text)
+        made.numbers = numbers
+        return made
+
+
+def _showing(value: float | None, text: str) -> str:
+    return Printed.of(text, {"": value})
+
+
+def bracketed(first: str, second: str, name: str) -> str:
+    """Two printed numbers, of which the second goes in brackets."""
+    main, other = (text.numbers[""] if isinstance(text, Printed) else None for text in (first, second))
+    return first if other is None else Printed.of(f"{first} ({second})", {"": main, name: other})
+
+
 def signed(text: str) -> str:
     return text.replace("-", MINUS)
 
@@ -23,12 +46,14 @@ def number(value: float | None, digits: int = 3) -> str:
     if value is None:
         return ABSENT
     plain = value == 0 or 10**-digits <= abs(value) < 1e7
-    return signed(f"{value:z.{digits}f}" if plain else f"{value:.1e}")
+    return _showing(value, signed(f"{value:z.{digits}f}" if plain else f"{value:.1e}"))
 
 
 def rounded(value: float | None, digits: int = 2) -> str:
     """For a value without units, where zero to these digits says enough."""
-    return signed(f"{value:z.{digits}f}") if value is not None and abs(value) < 1 else number(value, digits)
+    if value is None or abs(value) >= 1:
+        return number(value, digits)
+    return _showing(value, signed(f"{value:z.{digits}f}"))
 
 
 def precise(value: float | None, error: float | None, least: int = 3) -> str:
@@ -36,17 +61,17 @@ def precise(value: float | None, error: float | None, least: int = 3) -> str:
     if value is None or not error:
         return number(value, least)
     digits = max(least, 1 - math.floor(math.log10(error)))
-    return rounded(value, digits) if digits < 8 else signed(f"{value:.3e}")
+    return rounded(value, digits) if digits < 8 else _showing(value, signed(f"{value:.3e}"))
 
 
 def share(value: float | None, digits: int = 3) -> str:
     """For a value that should not pass 1, which goes without its leading zero."""
     text = rounded(value, digits)
-    return text.replace("0.", ".", 1) if text.lstrip(MINUS).startswith("0.") else text
+    return _showing(value, text.replace("0.", ".", 1)) if text.lstrip(MINUS).startswith("0.") else text
 
 
 def p_value(value: float | None) -> str:
-    return "<\u00a0.001" if value is not None and value < 0.001 else share(value)
+    return _showing(value, "<\u00a0.001") if value is not None and value < 0.001 else share(value)
 
 
 def stars(p: float | None) -> str:
@@ -56,7 +81,7 @@ def stars(p: float | None) -> str:
 def interval(lower: float | None, upper: float | None, error: float | None) -> str:
     if lower is None and upper is None:
         return ABSENT
-    return f"[{precise(lower, error)}, {precise(upper, error)}]"
+    return Printed.of(f"[{precise(lower, error)}, {precise(upper, error)}]", {"lower": lower, "upper": upper})
 
 
 def percent(level: float) -> str:
@@ -68,7 +93,8 @@ def statistic(test: Test) -> str:
         return ABSENT
     name = "χ²" if test.df2 is None else "F"
     df = ", ".join(f"{df:g}" for df in (test.df, test.df2) if df is not None)
-    return f"{name}({df}) = {rounded(test.statistic)}" if df else rounded(test.statistic)
+    numbers = {"": test.statistic, "df": test.df} | ({} if test.df2 is None else {"df2": test.df2})
+    return Printed.of(f"{name}({df}) = {rounded(test.statistic)}", numbers) if df else rounded(test.statistic)
 
 
 def counted(count: int, noun: str) -> str:

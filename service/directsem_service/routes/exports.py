@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from directsem_service import downloads
 from directsem_service.context import Id, Owner, Running, Service
 from directsem_service.settings import Settings
 from directsem_worker.jobs import FinishedJob
@@ -20,14 +21,14 @@ class CSV(StreamingResponse):
     media_type = "text/csv"
 
     def __init__(
-        self, opening: bytes, rest: AsyncGenerator[bytes], name: str, status_code: int = 200
+        self, opening: bytes, rest: AsyncGenerator[bytes], headers: dict[str, str], status_code: int = 200
     ) -> None:
         async def blocks() -> AsyncGenerator[bytes]:
             yield opening
             async for block in rest:
                 yield block
 
-        super().__init__(blocks(), status_code, {"Content-Disposition": f'attachment; filename="{name}"'})
+        super().__init__(blocks(), status_code, headers)
         self._rest = rest
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -41,11 +42,12 @@ def _blocks(store: Store, _: Settings, id: str, owner: str, name: str) -> Iterat
 
 
 async def _export(service: Service, id: str, owner: str, name: str) -> CSV:
+    headers = await downloads.named(service, id, owner, f"{name}.csv")
     blocks = service.offloader.stream(owner, _blocks, id, owner, name)
     # Until the file begins, a refusal can still be sent. Empty blocks show that the work goes on.
     while not (opening := await anext(blocks)):
         pass
-    return CSV(opening, blocks, f"{name}-{id}.csv")
+    return CSV(opening, blocks, headers)
 
 
 @router.get("/parameters.csv", response_class=CSV)

@@ -10,8 +10,8 @@ function offerDownloads({ id, result }) {
   const fit = result.fits ? Object.values(result.fits)[0] : result;
   const files = [
     ["Report (Word)", "report.docx"],
+    ["Tables (Excel)", "tables.xlsx"],
     ["Report (HTML)", "report.html"],
-    result.kind !== "invariance" && ["Diagram (SVG)", "diagram.svg"],
     ["Estimates (CSV)", "parameters.csv"],
     fit.bootstrap && ["Draws (CSV)", "draws.csv"],
     fit.factors?.length && fit.rows.method !== "moments" && ["Factor scores (CSV)", "scores.csv"],
@@ -74,6 +74,61 @@ function equipTable(figure) {
   );
 }
 
+/** A button for each format. `query` is read at the click. */
+const pictureButtons = (job, name, what, query = () => "") =>
+  ["svg", "png"].map((kind) =>
+    button(
+      kind.toUpperCase(),
+      fetching(() => `jobs/${job.id}/figures/${encodeURIComponent(name)}.${kind}${query()}`),
+      {
+        className: "small",
+        ariaLabel: `Download ${what} as ${kind.toUpperCase()}`,
+      },
+    ),
+  );
+
+function equipFigure(panels, job) {
+  const figure = panels.closest("figure");
+  const names = panels.dataset.names.split(" ");
+  const title = figure.querySelector("figcaption b").textContent;
+  const offers = names.map((name, i) =>
+    names.length > 1
+      ? element("span", {}, `Panel ${i + 1} `, ...pictureButtons(job, name, `${title}, panel ${i + 1},`))
+      : element("span", {}, ...pictureButtons(job, name, title)),
+  );
+  figure.append(element("div", { className: "takeaway" }, ...offers));
+}
+
+/** The report draws only some diagrams, so any other is chosen here. */
+function diagramChooser(job) {
+  const { fits, groups = Object.values(fits ?? {})[0]?.groups } = job.result;
+  const named = (object) => Object.keys(object ?? {}).map((name) => [name, name]);
+  const selects = [
+    ["estimator", "Fit in the diagram", named(fits)],
+    ["group", "Group of the diagram", named(groups?.n)],
+    [
+      "values",
+      "Values in the diagram",
+      [
+        ["Standardised", "std"],
+        ["Unstandardised", "est"],
+      ],
+    ],
+  ]
+    .filter(([, , choices]) => choices.length)
+    .map(([name, ariaLabel, choices]) =>
+      element("select", { name, ariaLabel }, ...choices.map((own) => new Option(...own))),
+    );
+  const query = () => `?${new URLSearchParams(selects.map(({ name, value }) => [name, value]))}`;
+  return element(
+    "div",
+    { className: "takeaway" },
+    "Or another version:",
+    ...selects,
+    ...pictureButtons(job, "diagram", "the diagram", query),
+  );
+}
+
 export async function showResults(job, signal) {
   const results = byId("results");
   await embed(results, `jobs/${job.id}/report.html?fragment=true`, { signal });
@@ -83,9 +138,11 @@ export async function showResults(job, signal) {
       element("a", { href: `#${section.id}` }, section.querySelector("h2").textContent),
     ),
   );
-  for (const entry of results.querySelectorAll("ul:not(.references) li:not(:has(*))"))
+  for (const entry of results.querySelectorAll("ul:not(.references) li:not(:has(*)), #items > p"))
     entry.textContent = inPageWords(entry.textContent);
   results.querySelectorAll("figure.table").forEach(equipTable);
+  for (const panels of results.querySelectorAll(".panels")) equipFigure(panels, job);
+  if (job.kind !== "simulate") results.querySelector("#diagram:has(svg)")?.append(diagramChooser(job));
   offerDownloads(job);
   byId("outcome").hidden = false;
   sections.find((section) => `#${section.id}` === location.hash)?.scrollIntoView();
