@@ -1,12 +1,11 @@
 """What a user keeps with a dataset or a job: its name, and a dataset's recoding."""
 
-from pydantic import Field
-
 from directsem.data.preview import preview
 from directsem.errors import DirectSEMError, listing
 from directsem.schema.base import Strict
 from directsem.schema.recoding import ColumnRecoding, Recoding
 from directsem_service import datasets
+from directsem_service.bodies import Named
 from directsem_service.parsing import json_object, validated
 from directsem_service.receiving import Body
 from directsem_service.settings import Settings
@@ -14,11 +13,6 @@ from directsem_worker import tables
 from directsem_worker.store import Store, retried
 
 MOST_BYTES = 2**21
-
-
-class Named(Strict):
-    name: str | None = Field(None, max_length=255)
-    """What History and the report call the job."""
 
 
 def _read[Model: Strict](model: type[Model], body: Body) -> Model:
@@ -43,7 +37,10 @@ def recode(store: Store, _: Settings, owner: str, id: str, body: Body) -> None:
         record = store.read("dataset", id, datasets.FIELDS, owner)
         old, change = datasets.view(id, record), _read(Recoding, body)
         known = {column["name"] for column in old["columns"]}
-        named = [*change.columns, *(rule.column for rule in change.filters)]
+        named = [
+            *change.columns,
+            *(rule.column for rule in change.filters if rule not in old["recoding"].filters),
+        ]
         if unknown := [name for name in named if name not in known]:
             raise DirectSEMError("unknown_variable", f"The dataset has no column {listing(unknown)}.")
         columns = old["recoding"].columns | change.columns

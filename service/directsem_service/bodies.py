@@ -15,7 +15,6 @@ from directsem.schema.request import (
     ModelOptions,
     StudyRequest,
 )
-from directsem_service.annotations import Named
 from directsem_service.parsing import validated
 
 Cell = float | str | bool | None
@@ -29,6 +28,11 @@ class Webhook(Strict):
         None, pattern=r"^whsec_([A-Za-z0-9+/]{4}){8,21}([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"
     )
     """The signing key: `whsec_`, then 24 to 64 bytes in base64. If left out, the job shows a new one."""
+
+
+class Named(Strict):
+    name: str | None = Field(None, max_length=255)
+    """What History and the report call the job."""
 
 
 class Announced(Named):

@@ -7,8 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from directsem.estimators.registry import ESTIMATORS
 from directsem.schema.recoding import Recoding
-from directsem_service.annotations import Named
-from directsem_service.bodies import JOB_BODIES, CheckBody
+from directsem_service.bodies import JOB_BODIES, CheckBody, Named
 from directsem_service.problems import Problem
 from directsem_service.tokens import TokenOptions
 
