@@ -16,7 +16,9 @@ def table(client, job, name):
     """The rows of an export. Whatever is not quoted is read as a number."""
     response = client.get(f"/v1/jobs/{job['id']}/{name}.csv")
     assert response.headers["content-type"] == "text/csv; charset=utf-8", response.text
-    assert response.headers["content-disposition"] == f'attachment; filename="{name}-{job["id"]}.csv"'
+    assert response.headers["content-disposition"].startswith(
+        f'attachment; filename="{name}-{job["id"]}.csv"; '
+    )
     assert response.content.startswith(b"\xef\xbb\xbf")
     return list(
         csv.DictReader(io.StringIO(response.content.decode("utf-8-sig")), quoting=csv.QUOTE_NONNUMERIC)

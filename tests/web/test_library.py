@@ -21,7 +21,7 @@ from tests.web.test_report import plain
 from tools import write_options
 
 import directsem
-from directsem.report import svg, word
+from directsem.report import svg
 
 STUDY = {"standardized": True, "n": [50, 80], "replications": 20}
 COMPARED = {"estimators": ["2sls", "mom"], "bootstrap": {"draws": 20}}
@@ -141,12 +141,12 @@ def test_word_holds_every_cell_figure_and_sentence_of_the_html(result, tmp_path)
 
 
 def test_a_figure_has_its_text_on_a_machine_without_fonts(monkeypatch):
-    draw = word.svg_to_bytes
-    monkeypatch.setattr(word, "svg_to_bytes", lambda *a, **k: draw(*a, **k, skip_system_fonts=True))
+    draw = svg.svg_to_bytes
+    monkeypatch.setattr(svg, "svg_to_bytes", lambda *a, **k: draw(*a, **k, skip_system_fonts=True))
     pictures = [
         svg.document(0j, 40 + 20j, "", [svg.text(20 + 10j, text)]) for text in ("", "a", "b", "λ", "→")
     ]
-    assert len(set(map(word.png, pictures))) == len(pictures)
+    assert len(set(map(svg.png, pictures))) == len(pictures)
 
 
 def test_names_stay_text_everywhere(tmp_path):
@@ -161,7 +161,7 @@ def test_names_stay_text_everywhere(tmp_path):
 
 def test_a_report_never_replaces_another_kind_of_file(result, tmp_path):
     (tmp_path / "data.csv").write_text("kept")
-    with pytest.raises(directsem.DirectSEMError, match=r"\.html or \.docx"):
+    with pytest.raises(directsem.DirectSEMError, match=r"\.html, \.docx or \.xlsx"):
         result.report(tmp_path / "data.csv")
     assert (tmp_path / "data.csv").read_text() == "kept"
 

@@ -20,8 +20,11 @@ PNG = b"\x89PNG"
 
 
 def sheets(file):
-    book = CalamineWorkbook.from_filelike(io.BytesIO(file), load_merged_cells=False)
-    return {name.lstrip("0123456789 "): book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    book = CalamineWorkbook.from_filelike(io.BytesIO(file))
+    return {
+        name.lstrip("0123456789 "): book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+        for name in book.sheet_names
+    }
 
 
 def row_of(sheet, name):

@@ -175,7 +175,8 @@ def test_the_methods_say_what_ran_and_list_what_they_cite(options, said, unsaid)
 def test_warnings_come_first_even_when_most_statistics_do_not_exist():
     result = directsem.fit(MODEL, answers(5), estimator="ridge", bootstrap={"draws": 30})
     report = render(Run(result, {}))
-    assert result.warnings and re.search('<section id="(.*?)"', report)[1] == "warnings"
+    assert result.warnings and re.findall('<section id="(.*?)"', report)[:2] == ["summary", "warnings"]
+    assert "cannot be trusted" in section(report, "summary")
     assert plain(section(report, "warnings")) == " ".join(["Warnings", *map(warning_text, result.warnings)])
     assert result.fit.chi_square.note in plain(section(report, "fit"))
 

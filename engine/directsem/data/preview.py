@@ -11,7 +11,7 @@ from directsem.data.columns import Column, Columns
 from directsem.data.missing_codes import extremes
 from directsem.data.prepare import passing_all, prepare
 from directsem.data.recoding import indicators, labels_in, scored
-from directsem.data.scales import NON_ANSWERS, Answers, Scale, by_position, is_out_of_order, recognise, stem
+from directsem.data.scales import NON_ANSWERS, Answers, Scale, is_out_of_order, recognise, stem
 from directsem.errors import DirectSEMError
 from directsem.schema.prepare import Prepare
 from directsem.schema.recoding import Bar, ColumnRecoding, Preview, RecodedColumn, Recoding, Refusal
@@ -100,7 +100,7 @@ class _Previewer:
     def column(self, stored: str) -> RecodedColumn:
         (name, own), column, problem = self._own(stored), self._columns[stored], None
         scales, words = self._scales.get(name, []), _wordings(column)
-        suggested = next(iter(scales), None) or (by_position(words.values()) if words else None)
+        suggested = next(iter(scales), None)
         is_numbered = column.levels is None and not is_out_of_order(column.value_labels)
         codes = {} if is_numbered else _codes(words, suggested)
         try:

@@ -96,17 +96,19 @@ function renderEnds() {
   byId("recode-ends").hidden = byId("recode-ends").disabled = !items.some((item) => item.reverse.checked);
   if (touched.has("low") || touched.has("high")) return;
   const saved = items.map((item) => item.own.reverse).filter(Boolean);
-  const points = answers.filter((row) => !row.missing.checked).map((row) => asCode(row.number.value));
+  const given = answers.filter((row) => !row.missing.checked);
   const isUnchanged = answers.every((row) => row.isProposed());
-  const scale =
-    isUnchanged &&
-    items.every((item) => !Object.keys(item.own.labels ?? {}).length) &&
-    shared(items.map((item) => item.shown.ends));
-  const isNumbered = points.length > 1 && points.every((point) => typeof point === "number");
-  const ends =
-    (isUnchanged && shared(saved)) ||
-    scale ||
-    (isNumbered ? [Math.min(...points), Math.max(...points)] : ["", ""]);
+  const endsOf = (item) => {
+    const rows = given.filter((row) => row.members.some((member) => member.item === item));
+    const points = rows.map((row) => asCode(row.number.value));
+    if (item.shown.ends && rows.every((row, i) => item.shown.codes[row.cell] === points[i]))
+      return item.shown.ends;
+    return points.length > 1 && points.every(Number.isFinite)
+      ? [Math.min(...points), Math.max(...points)]
+      : null;
+  };
+  const reversed = items.filter((item) => item.reverse.checked);
+  const ends = (isUnchanged && shared(saved)) || shared(reversed.map(endsOf)) || ["", ""];
   [fields.low.value, fields.high.value] = ends;
   if (!isUnchanged) touched.add("ends");
 }
