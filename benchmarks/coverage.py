@@ -75,7 +75,11 @@ def widths(samples=20):
 
 def polynomial(replications=1000):
     def rows(se):
-        request = example("study_polynomial") | {"replications": replications, "se": se}
+        request = example("study_polynomial") | {
+            "replications": replications,
+            "se": se,
+            "estimators": ["croon", "mom"],
+        }
         result = directsem.simulate(**request)
         for name in result.estimators:
             paths = [

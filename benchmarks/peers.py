@@ -34,7 +34,7 @@ from directsem.schema.request import StudyRequest
 from directsem.studies.replications import Replications
 
 DEMOCRACY = example("democracy")["model"].replace("indirect := a*b\n", ""), example("democracy")["data"]
-STUDY = example("study_polynomial")
+STUDY = example("study_polynomial") | {"estimators": ["croon", "mom"]}
 PISA = """E =~ enjoy1 + enjoy2 + enjoy3 + enjoy4 + enjoy5
 S =~ academic1 + academic2 + academic3 + academic4 + academic5 + academic6
 K =~ career1 + career2 + career3 + career4

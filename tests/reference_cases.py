@@ -23,6 +23,8 @@ CASES = [
     "2sls_union",
     "croon_pisa",
     "croon_slides",
+    "lms_pisa",
+    "lms_slides",
     "mom_pisa",
     "mom_slides",
     "ridge_democracy_20",
@@ -78,11 +80,17 @@ def check(name, result):
     case = _case(name)
     if "equations" in case:
         _check_equations(name, case["equations"], result)
+    for field, value in case.get("fit", {}).items() if name.startswith("lms") else ():
+        assert result["fit"][field] == pytest.approx(value, abs=0.01)
     ours = {_key(row): row for row in result["parameters"]}
     approximate = name in ("2sls_missing", "2sls_ordinal")
     iterated = result["options"].get("variances") == "iterated"
     for theirs in case.get("parameters", []):
         own = ours[_key(theirs)]
+        if name.startswith("lms"):
+            assert own["est"] == pytest.approx(theirs["est"], abs=1e-3), theirs
+            assert own["se"] == pytest.approx(theirs["se"], rel=0.02), theirs
+            continue
         if not name.startswith("2sls"):
             assert own["std"] == pytest.approx(theirs["std"], abs=1e-4), theirs
             continue

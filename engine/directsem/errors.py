@@ -44,3 +44,7 @@ def within_group(group: str | None) -> str:
 def series(words: Iterable[object]) -> str:
     *others, last = map(str, words)
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def p_text(p: float) -> str:
+    return "p < .001" if p < 0.001 else f"p = {p:.3f}"

@@ -17,6 +17,7 @@ PATHS = ["C ~ A", "C ~ B", "C ~ A:A", "C ~ A:B", "C ~ B:B", "A ~~ B"]
 PUBLISHED = {
     "croon": ([0.297, 0.404, 0.120, 0.148, 0.106, 0.299], [0.048, 0.047, 0.045, 0.063, 0.043, 0.052]),
     "mom": ([0.297, 0.403, 0.119, 0.146, 0.105, 0.300], [0.048, 0.047, 0.044, 0.062, 0.043, 0.052]),
+    "lms": ([0.297, 0.402, 0.117, 0.147, 0.101, 0.299], [0.047, 0.045, 0.041, 0.059, 0.039, 0.052]),
 }
 TWO_FACTORS = "A =~ 0.8*a1 + 0.7*a2 + 0.6*a3\nB =~ 0.8*b1 + 0.7*b2 + 0.6*b3\nB ~ 0.4*A"
 
@@ -37,8 +38,11 @@ def test_the_polynomial_study_gives_the_published_table():
 
 def test_bootstrap_intervals_cover_in_the_polynomial_study():
     """A small part of benchmarks/coverage.py; 100 samples know the mean coverage to about a point."""
-    result = directsem.simulate(**POLYNOMIAL | {"replications": 100, "bootstrap": {"draws": 300}})
-    for estimator in PUBLISHED:
+    direct = ["croon", "mom"]
+    result = directsem.simulate(
+        **POLYNOMIAL | {"estimators": direct, "replications": 100, "bootstrap": {"draws": 300}}
+    )
+    for estimator in direct:
         assert 0.91 < np.mean([rows(result, estimator)[name].coverage for name in PATHS]) < 0.98
 
 

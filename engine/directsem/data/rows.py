@@ -190,7 +190,12 @@ def from_columns(
     sample = make_sample(
         names, values, design, method, incomplete, request.ordinal, counts, group_names, weights, shares
     )
-    return Intake(table, sample, rows, used)
+    labels = {name: dict(data[name].value_labels) for name in names if name in data}
+    for name, made in texts.items():
+        labels |= {
+            column: {0.0: (data[name].levels or "")[0], 1.0: column[len(name) + 1 : -1]} for column in made
+        }
+    return Intake(table, replace(sample, labels=labels), rows, used)
 
 
 def make_sample(

@@ -217,6 +217,10 @@ class Estimator[Own: Statistics](ABC):
     def influence(self, robust: bool) -> Influence:
         raise invalid(f'\'{self.name}\' has no analytic errors. Use "se": "bootstrap" or "jackknife".')
 
+    def widened(self, table: Table) -> Estimator[Any]:
+        """The same estimator for a model with further parameters, which a test needs."""
+        return type(self)(table, self.sample, self.for_tests(self.settings))
+
     def companion(self) -> Estimator[Any] | None:
         """A less biased estimator, from which intervals and tests are taken."""
         return None

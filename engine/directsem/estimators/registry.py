@@ -1,5 +1,6 @@
 """The estimators, by name."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from directsem.errors import DirectSEMError, listing, suggestion
@@ -36,12 +37,12 @@ def named(name: str) -> type[Estimator[Any]]:
     return ESTIMATORS[name]
 
 
-def refusals(table: Table) -> dict[str, DirectSEMError]:
+def refusals(table: Table, names: Iterable[str] = ESTIMATORS) -> dict[str, DirectSEMError]:
     """The estimators that cannot fit the model, each with its reason."""
     found = {}
-    for name, estimator in ESTIMATORS.items():
+    for name in names:
         try:
-            estimator.accept(estimator.table_for(table), Method())
+            ESTIMATORS[name].accept(ESTIMATORS[name].table_for(table), Method())
         except DirectSEMError as error:
             found[name] = error
     return found

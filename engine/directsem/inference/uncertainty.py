@@ -3,6 +3,7 @@
 Arrays are (replications, estimates, columns). Linear combinations act on both kinds alike.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -75,6 +76,12 @@ def _combined(array: Array, index: Array, weights: Array) -> Array:
     return total
 
 
+def _linearized(function: Callable[[Array], Array], values: Array, index: Array, root: Array) -> Array:
+    """The delta method. An imaginary step gives a polynomial's derivatives without rounding."""
+    slopes = function(values[:, None] + 1e-30j * np.eye(len(values))[:, index >= 0]).imag * 1e30
+    return np.asarray(slopes @ root[:1, index[index >= 0]])
+
+
 @dataclass(frozen=True)
 class Uncertainty:
     """The covariance of the estimates is `columns` times its transpose."""
@@ -90,6 +97,14 @@ class Uncertainty:
             center=_combined(self.center, index, weights),
             columns=_combined(self.columns, index, weights),
         )
+
+    def polynomial(self, function: Callable[[Array], Array], values: Array, index: Array) -> Self:
+        """Of a polynomial in `values`, which stand at `index` in the first replication or are constants.
+
+        `function` takes (values, batch) to (results, batch).
+        """
+        columns = _linearized(function, values, index, self.columns)
+        return replace(self, center=function(values[:, None]).T, columns=columns)
 
     def covariance(self, index: Array) -> Array:
         """Of some estimates of the first replication. A negative position is a constant."""
@@ -118,6 +133,11 @@ class Draws(Uncertainty):
     def linear(self, index: Array, weights: Array) -> Self:
         jackknife = None if self.jackknife is None else _combined(self.jackknife, index, weights)
         return replace(super().linear(index, weights), jackknife=jackknife)
+
+    def polynomial(self, function: Callable[[Array], Array], values: Array, index: Array) -> Self:
+        draws = function(np.where(index[:, None] >= 0, self.columns[0, index], values[:, None]))
+        jackknife = None if self.jackknife is None else _linearized(function, values, index, self.jackknife)
+        return replace(self, center=function(values[:, None]).T, columns=draws[None], jackknife=jackknife)
 
     def covariance(self, index: Array) -> Array:
         draws = np.where(index[:, None] >= 0, self.columns[0, index], 0.0)

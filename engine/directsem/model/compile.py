@@ -74,10 +74,11 @@ def compile_model(model: str | ModelSpec, limits: Limits, reading: Reading | Non
     return _compiled(statements, reading, limits)
 
 
-def reread(table: Table, **changes: Any) -> Table:
-    """The same statements under another reading."""
+def reread(table: Table, statements: Statements | None = None, **changes: Any) -> Table:
+    """The model under another reading, or other statements under its own."""
     reading = replace(table.reading, **changes)
-    return table if reading == table.reading else _compiled(table.statements, reading, ACCEPTED)
+    same = reading == table.reading and statements is None
+    return table if same else _compiled(statements or table.statements, reading, ACCEPTED)
 
 
 @lru_cache(maxsize=64)

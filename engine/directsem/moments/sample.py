@@ -45,6 +45,8 @@ class Sample:
     covariance: Array | None = None
     """Given in place of rows."""
     has_means: bool = True
+    labels: Mapping[str, dict[float, str]] = field(default_factory=dict)
+    """For a column whose values have names."""
 
     @property
     def n(self) -> int:
@@ -73,6 +75,10 @@ class Sample:
         """Weights that sum to 1 over all groups."""
         weights: Array = np.repeat(np.array(self.shares) / self.counts, self.counts)
         return weights if self.weights is None else weights * self.weights
+
+    def is_binary(self, name: str) -> bool:
+        column = self.values[0, self.names.index(name)]
+        return not ((np.nanmin(column) < column) & (column < np.nanmax(column))).any()
 
     def select(self, names: Sequence[str]) -> Sample:
         if tuple(names) == self.names:

@@ -1,6 +1,6 @@
 """Estimates with their errors, tests and intervals, as rows of a result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -185,6 +185,24 @@ class Estimates:
         tested, *summary = self._sums(self.tested, self.fit.tested_index, groups, quantities, weights)
         rows = as_rows(inferred(est, tested, se, summary, self.debiased))
         return [row | {"note": self._note(row)} for row in rows]
+
+    def polynomial(self, function: Callable[[Array], Array], group: int, rows: list[int]) -> list[Fields]:
+        """The results of a polynomial in some parameters of a group, as `Uncertainty.polynomial` takes it."""
+
+        def summarized(values: Array, index: Array) -> tuple[Array, Summary]:
+            own, at = values[group, rows], index[group, rows]
+            results = function(own[:, None])[:, 0]
+            return results, self._summary(
+                self.uncertainty and self.uncertainty.polynomial(function, own, at), len(results)
+            )
+
+        est, plain = summarized(self.est, self.fit.est_index)
+        tested, summary = (
+            summarized(self.tested, self.fit.tested_index) if self.fit.companion else (est, plain)
+        )
+        parts = [summary.se[0], summary.lower[0], summary.upper[0], summary.p[0]]
+        found = as_rows(inferred(est, tested, plain.se[0], parts, self.debiased))
+        return [row | {"note": self._note(row)} for row in found]
 
     def covariance(self, groups: Array, quantities: Array) -> Array:
         """Of the values that tests use."""

@@ -1,10 +1,12 @@
 """Runs the tests of a fit. The estimates depend on none of them, so one that fails becomes a warning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from directsem.diagnostics import products
+from directsem.diagnostics.bunching import about_bunched_items
 from directsem.diagnostics.fit_notices import about_instruments, about_tests
 from directsem.diagnostics.hausman import hausman
 from directsem.diagnostics.hypotheses import joint_test
@@ -78,6 +80,27 @@ def equality_test(fit: Fit) -> Test | None:
     )
 
 
+def _product_checks(estimates: Estimates, overall: OverallFit, optional: Optional) -> Iterator[Notice]:
+    """Fills in their tests."""
+    fit = estimates.fit
+    significant = np.array([[row["p"] < 1 - fit.settings.level for row in rows] for rows in estimates.rows])
+    checks: dict[str, Callable[[], products.Check | None]] = {
+        "squares": lambda: products.squares(fit, significant)
+    }
+    if overall.scope == "measurement":
+        checks["structural"] = lambda: products.structure(fit)
+    if (
+        fit.estimator.assumes_normal_factors
+        and not fit.table.ordinal
+        and any(set(parts) & set(fit.table.latent) for parts in fit.table.products)
+    ):
+        checks["normal_factors"] = lambda: products.normal_factors(fit)
+    for name, check in checks.items():
+        if found := optional(f"The test '{name}'", check, None):
+            setattr(overall, name, found.test)
+            yield from filter(None, [found.warning])
+
+
 @dataclass
 class Judgement:
     fit: OverallFit
@@ -138,4 +161,7 @@ def judge(estimates: Estimates, optional: Optional) -> Judgement:
     )
     if local and local.own:
         warnings += [*about_instruments(equations), *about_weak_scales(fit)]
+    warnings += about_bunched_items(fit)
+    if fit.table.products and estimates.uncertainty:
+        warnings += _product_checks(estimates, overall, optional)
     return Judgement(overall, equations, suggestions, warnings)

@@ -13,17 +13,14 @@ from numpy.polynomial import polynomial
 lazy from scipy.optimize import elementwise
 
 from directsem.errors import invalid, listing
-from directsem.inference.fit import Fit
 from directsem.inference.uncertainty import critical_value
 from directsem.model.table import Table
-from directsem.numerics import stacks
-from directsem.numerics.stacks import Array, or_zero
+from directsem.numerics.stacks import Array
 from directsem.results.estimates import Estimates
+from directsem.results.moderators import Moderators, shown
 from directsem.schema.estimates import Estimate
 from directsem.schema.probes import Curve, Probe, Region, SimpleSlope
 
-_CURVE_POINTS = 41
-_MOST_CURVES = 64
 _SCAN = np.tan(np.linspace(-1.57, 1.57, 201))
 """Moderator values, in about standard deviations: dense among the data, and reaching a thousand beyond."""
 
@@ -54,15 +51,6 @@ def _band_bounds(band: Callable[[Array], Array]) -> list[float]:
     return sorted(found.x.tolist())
 
 
-def _plotted(points: list[dict[str, float]]) -> list[dict[str, float]]:
-    """Of more points than a figure can show, those at each moderator's lowest, middle and highest value."""
-    if len(points) <= _MOST_CURVES:
-        return points
-    values = {name: sorted({at[name] for at in points}) for name in points[0]}
-    kept = {name: (own[0], own[len(own) // 2], own[-1]) for name, own in values.items()}
-    return [at for at in points if all(value in kept[name] for name, value in at.items())]
-
-
 def require_moderators(table: Table, given: Mapping[str, Sequence[float]]) -> None:
     moderators = dict.fromkeys(name for parts in table.products for name in parts)
     for name in given:
@@ -76,81 +64,26 @@ def require_moderators(table: Table, given: Mapping[str, Sequence[float]]) -> No
             raise invalid(f"'probe' names '{name}', which is not part of a product. {known}")
 
 
-def _moments(fit: Fit) -> tuple[dict[str, Array], dict[str, Array]]:
-    """Each variable's mean and variance in each group.
-
-    A factor's mean is in its scaling indicator's terms.
-    """
-    paths, table = fit.estimator.paths, fit.table
-    implied = paths.implied(fit.estimator.linear_values(fit.estimator.statistics))
-    names = [*table.observed, *paths.parents]
-    means = dict(zip(names, [*implied.mean, *implied.vectors[-1, len(paths.parents) : -1]], strict=True))
-    variances = [*stacks.diagonal(implied.covariance), *stacks.diagonal(implied.parent_covariance)]
-
-    def mean(name: str) -> Array:
-        return np.asarray(
-            mean(table.marker(name)) / table.fixed_values[table.markers[name]]
-            if name in table.markers
-            else means[name]
-        )
-
-    return {name: mean(name) for name in table.variables}, dict(zip(names, variances, strict=True))
-
-
 class Prober:
     def __init__(self, estimates: Estimates, given: Mapping[str, Sequence[float]]) -> None:
         self.estimates, self.fit, self.table = estimates, estimates.fit, estimates.fit.table
-        fit, table, sample = self.fit, self.table, self.fit.sample
-        means, variances = _moments(fit)
-        self.critical = critical_value(fit.settings.level, estimates.df)
-        self.means = means
-        shares = np.array(sample.shares)
-        self.center = {name: float(shares @ means) for name, means in self.means.items()}
-        self.origin = {name: 0.0 if name in table.uncentered else at for name, at in self.center.items()}
-        """Each variable's zero in products."""
-        self.values, self.range, self.binary = {}, {}, set()
-        for name in dict.fromkeys(name for parts in table.products for name in parts):
-            center = self.center[name]
-            sd = float(np.sqrt(abs(or_zero(shares @ (variances[name] + (means[name] - center) ** 2)))))
-            values, ends = [center - sd, center, center + sd], [center - 2.5 * sd, center + 2.5 * sd]
-            if name in table.observed:
-                column = sample.values[0, table.position[name]]
-                column = column[~np.isnan(column)]
-                ends = [
-                    float(f"{end + sample.center[table.position[name], 0]:.13g}")
-                    for end in (column.min(), column.max())
-                ]
-                ends = [0.0 if abs(end) < 1e-13 * sd else end for end in ends]
-                if np.isin(column, (column.min(), column.max())).all():
-                    values = ends
-                    self.binary.add(name)
-            self.values[name] = list(given.get(name, values))
-            self.range[name] = np.linspace(
-                min(*ends, *self.values[name]), max(*ends, *self.values[name]), _CURVE_POINTS
-            )
-
-    def _weights(self, rows: list[int], at: Mapping[str, float | Array], along: str | None) -> Array:
-        """Each term's value at a point, or its derivative `along` a variable: (points, rows)."""
-        weights, text = [], self.table.text_columns
-        # One level of a text predictor is set against its reference, so the other levels are off.
-        named = {source for column, source in text.items() if column in at or column == along}
-        at = {column: 0.0 for column, name in text.items() if name in named} | dict(at)
-        for row in rows:
-            parts = list(self.table.parameters[row].parts)
-            weight: float | Array = 1.0 if along is None else float(parts.count(along))
-            if along in parts:
-                parts.remove(str(along))
-            for name in parts:
-                weight = weight * (at.get(name, self.center[name]) - self.origin[name])
-            weights.append(weight)
-        return np.atleast_2d(np.array(np.broadcast_arrays(*weights, *at.values())[: len(rows)]).T)
+        self.moderators = moderators = Moderators(self.fit, given)
+        self.origin, self.range = moderators.origin, moderators.range
+        self.critical = critical_value(self.fit.settings.level, estimates.df)
 
     def _curve(
         self, group: int, rows: list[int], weights: Array, x: Array, at: dict[str, float], base: float = 0.0
     ) -> Curve:
         y = weights @ self.estimates.est[group, rows] + base
         lower, upper = self.estimates.intervals(np.array(group), np.array(rows), weights) + base
-        return Curve(at=at, x=x.tolist(), y=y.tolist(), lower=lower.tolist(), upper=upper.tolist())
+        return Curve(
+            at=at,
+            labels=self.moderators.labels(at),
+            x=x.tolist(),
+            y=y.tolist(),
+            lower=lower.tolist(),
+            upper=upper.tolist(),
+        )
 
     def _origins(self, group: int) -> dict[str, float]:
         """How far the model puts each factor's values from those of its scaling indicator."""
@@ -167,7 +100,7 @@ class Prober:
     def _outcome_curve(self, group: int, outcome: str, focal: str, at: dict[str, float]) -> Curve:
         """Other predictors stand at their means over all groups."""
         rows, x = self.table.incoming[outcome], self.range[focal]
-        weights = self._weights(rows, at | {focal: x}, None)
+        weights = self.moderators.weights(rows, at | {focal: x}, None)
         shift = self._origins(group)
         for column, row in enumerate(rows):
             if len(parts := self.table.parameters[row].parts) == 1:
@@ -188,7 +121,7 @@ class Prober:
             if focal in parts:
                 power = parts.count(moderator) - (focal == moderator)
                 at = {moderator: self.origin[moderator] + unit}
-                basis[power, column] = self._weights([row], at, focal)[0, 0]
+                basis[power, column] = self.moderators.weights([row], at, focal)[0, 0]
         estimates, terms = self.estimates, (np.array(group), np.array(rows))
         slope = basis @ estimates.tested[group, rows]
         covariance = basis @ estimates.covariance(*terms) @ basis.T
@@ -226,8 +159,8 @@ class Prober:
         return Estimate(**moved, se=fields["se"], se_debiased=fields.get("se_debiased"))
 
     def _levels(self, column: str) -> tuple[str, str]:
-        name = self.table.text_columns[column]
-        return f"{name} at its reference level", f"{name} = {column[len(name) + 1 : -1]}"
+        name, labels = self.table.text_columns[column], self.fit.sample.labels[column]
+        return f"{name} = {labels[0]}", f"{name} = {labels[1]}"
 
     def _probe(self, group: int, row: int, focal: str, moderator: str) -> Probe:
         term = self.table.parameters[row]
@@ -235,14 +168,14 @@ class Prober:
         moderators = list(dict.fromkeys([moderator, *(name for name in term.parts if name != focal)]))
         points = [
             dict(zip(moderators, values, strict=True))
-            for values in product(*(self.values[name] for name in moderators))
+            for values in product(*(self.moderators.values[name] for name in moderators))
         ]
         grid = {name: np.array([at[name] for at in points]) for name in moderators}
         slopes = self.estimates.sums(
-            np.array(group), np.array(rows), np.ascontiguousarray(self._weights(rows, grid, focal))
+            np.array(group), np.array(rows), np.ascontiguousarray(self.moderators.weights(rows, grid, focal))
         )
         bounds, regions = (
-            ([], []) if moderator in self.binary else self._regions(group, rows, focal, moderator)
+            ([], []) if moderator in self.moderators.binary else self._regions(group, rows, focal, moderator)
         )
         note = None if regions else "Johnson-Neyman bounds and bands need standard errors."
         x = self.range[moderator]
@@ -254,17 +187,21 @@ class Prober:
             group=self.fit.sample.group_names[group],
             center={name: self.origin[name] for name in term.parts},
             levels={name: self._levels(name) for name in moderators if name in self.table.text_columns},
-            simple_slopes=[SimpleSlope(at=at, **slope) for at, slope in zip(points, slopes, strict=True)],
+            simple_slopes=[
+                SimpleSlope(at=at, labels=self.moderators.labels(at), **slope)
+                for at, slope in zip(points, slopes, strict=True)
+            ],
+            distribution=self.moderators.distribution(moderator, group),
             johnson_neyman=bounds,
             regions=regions,
             turning_point=self._turning_point(group, row, focal),
-            slope_curve=self._curve(group, rows, self._weights(rows, {moderator: x}, focal), x, {}),
+            slope_curve=self._curve(group, rows, self.moderators.weights(rows, {moderator: x}, focal), x, {}),
             outcome_curves=[
                 self._outcome_curve(group, term.lhs, focal, at)
-                for at in ([{}] if focal == moderator else _plotted(points))
+                for at in ([{}] if focal == moderator else shown(points))
             ],
             note="The moderator has two values, so it has no Johnson-Neyman bounds."
-            if moderator in self.binary
+            if moderator in self.moderators.binary
             else note,
         )
 

@@ -11,12 +11,39 @@ from directsem.schema.estimates import Estimate
 class SimpleSlope(Estimate):
     at: dict[str, float]
     """Moderator values, in their own units. Other moderators are at their centre."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """What those values are called, such as `mean - 1 SD` or a level's label."""
+
+
+class Distribution(Record):
+    """A histogram. A factor's is of its items' sum, with the factor's mean and variance."""
+
+    edges: list[float]
+    shares: list[Number]
+
+
+class ConditionalEffect(SimpleSlope):
+    """The effect of `source` on `outcome`, at some values of whatever moderates it."""
+
+    kind: Literal["indirect", "total_indirect", "direct", "total"]
+    source: str
+    outcome: str
+    through: list[str]
+    """The mediators of an `indirect` effect, in order."""
+    group: str | None = None
+    std: Number = None
+    """In standard deviations of both."""
+    index: dict[str, Estimate] = Field(default_factory=dict)
+    """The index of moderated mediation: an indirect effect's change for one unit of a moderator, where that
+    is the same at all of its values.
+    """
 
 
 class Curve(Record):
     """A line with a pointwise band."""
 
     at: dict[str, float] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default_factory=dict)
     x: list[float]
     y: list[Number]
     lower: list[Number]
@@ -44,6 +71,8 @@ class Probe(Record):
     levels: dict[str, tuple[str, str]] = Field(default_factory=dict)
     """For a moderator that stands for a level of a text column, what its values 0 and 1 mean."""
     simple_slopes: list[SimpleSlope]
+    distribution: Distribution | None = None
+    """Where the moderator's data lie."""
     johnson_neyman: list[float]
     """Moderator values at which the slope's test changes its verdict."""
     regions: list[Region]

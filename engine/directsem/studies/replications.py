@@ -81,10 +81,9 @@ class Replications:
         self.rescaled = bool(set(items) & set(self.names) - set(request.ordinal))
         """Whether category codes are fitted as numbers, in other units than the population's."""
         for name in request.ordinal:
-            if name not in items or name not in self.names or table.products:
+            if name not in items or name not in self.names:
                 raise invalid(
-                    "'ordinal' needs a linear model and items of it that 'likert' cuts, which fails for "
-                    f"'{name}'."
+                    f"'ordinal' needs items of the model that 'likert' cuts, which fails for '{name}'."
                 )
         if request.missing != "auto" and not request.missing_cells:
             raise invalid("'missing' has no effect without 'missing_cells'.")

@@ -23,6 +23,7 @@ from directsem.estimators.lms.search import (
     NEGLIGIBLE,
     Maximum,
     evaluation_seconds,
+    for_test,
     maximize,
     refined,
     usual_points,
@@ -33,6 +34,7 @@ from directsem.model.identification import undetermined
 from directsem.model.table import Table
 from directsem.moments.sample import Sample, Sources
 from directsem.numerics.failures import Failure, marked, no_failures
+from directsem.numerics.optimizer import Minimum
 from directsem.numerics.stacks import Array, or_zero
 from directsem.schema.base import Notice, Test
 from directsem.schema.fit import Convergence, Quadrature
@@ -61,7 +63,7 @@ class LatentModerated(Estimator[LmsStatistics]):
         self.points = usual_points(form)
         self.own_cells = 32 * self.sample.n + 24 * form.space.size
         self.own_seconds = 6 * evaluation_seconds(form, self.sample.n, self.points)
-        self.tuning_fits = 10
+        self.tuning_fits = 20
 
     @classmethod
     def table_for(cls, table: Table) -> Table:
@@ -132,6 +134,21 @@ class LatentModerated(Estimator[LmsStatistics]):
         ]
         return found if len(found) > 1 else [refined(found[0])]
 
+    def widened(self, table: Table) -> Estimator[Any]:
+        wider, local = LatentModerated(table, self.sample, self.settings), self.maxima[0].local
+        form, own = wider.form, self.form
+        if (form.factors, form.centered) == (own.factors, own.centered):
+            values = np.zeros((len(table.parameters), self.groups))
+            shared = [p.key for p in table.parameters if p.key in self.table.row]
+            values[[table.row[key] for key in shared]] = local.values[[self.table.row[key] for key in shared]]
+            (groups,) = wider._replications()
+            pairs = zip(groups.answers, local.groups.answers, strict=True)
+            groups = replace(groups, answers=[replace(new, placement=old.placement) for new, old in pairs])
+            wider.maxima = [
+                for_test(form, form.space, groups, form.space.closest(values[form.space.rows]), local.points)
+            ]
+        return wider
+
     def estimate(self, multipliers: Array | None) -> tuple[LmsStatistics, Array]:
         found: Iterable[Maximum] = self.maxima
         if multipliers is not None:
@@ -169,14 +186,15 @@ class LatentModerated(Estimator[LmsStatistics]):
         rows, df = np.array(form.table.product_rows), form.space.size - form.linear_space.size
         if not (df and np.isnan(form.table.fixed_values[rows]).all()):
             return None
-        value, converged = linear.minimum.value[0], linear.minimum.converged[0]
+        null: Maximum | Minimum = linear.minimum
+        gap = linear.minimum.value - found.finer.value
         if form.items:
             start = form.linear_space.closest(found.local.values[form.linear_space.rows])
-            null = maximize(form, form.linear_space, found.local.groups, start, found.local.points, 0.02)
-            value, converged = null.finer.value[0], null.converged
-        if not converged:
+            null = for_test(form, form.linear_space, found.local.groups, start, found.local.points)
+            gap = null.local.value - found.local.value
+        if not null.converged:
             return Test(df=df, note="The model without products did not converge.")
-        statistic = self.sample.n * max(float(value - found.finer.value[0]), 0.0)
+        statistic = self.sample.n * max(float(gap[0]), 0.0)
         note = None
         if self.settings.se != "standard":
             note = f"Scaled for the actual data, from {statistic:.2f}."

@@ -54,18 +54,39 @@ class Marginal:
     def gradient(self) -> Array:
         return -2 * self.space.reduce(self._sums[1][self.space.rows]) / self.n
 
+    def _stretches(self, answers: Answers) -> Iterator[tuple[Array, int]]:
+        """Rows that fit in memory together, and the cells that their posteriors keep.
+
+        Those whose items are needed along one axis only stay apart from the others.
+        """
+        form, rows = self.form, np.arange(len(answers.pattern_of))
+        cheap = (
+            answers.placement.is_diagonal
+            if form.items and answers.placement
+            else np.zeros(len(rows), dtype=bool)
+        )
+        count = len(form.normal_fitted)
+        for own, item_nodes in ((rows[cheap], self.points), (rows[~cheap], self.nodes)):
+            kept = self.nodes * len(form.varying) + 2 * item_nodes * len(form.items)
+            cells = self.nodes * count + item_nodes * (len(self.space.rows) - count)
+            cells = max(cells, count**2 if answers.patterns.shape[1] > 1 else 0, form.paths.size**2)
+            yield from (
+                (own[some], len(own[some]) * kept) for some in stretches(len(own), 32 * CACHE_CELLS // cells)
+            )
+
     def posteriors(self, group: int) -> Iterator[tuple[Posterior, Array]]:
         """For each stretch of the group's rows, with their weights."""
-        form, answers, weights = self.form, self.groups.answers[group], self.groups.weights[group]
-        count, implied = len(form.normal_fitted), self.implied.of(np.array([group]))
-        cells = max(self.nodes * count, count**2 if answers.patterns.shape[1] > 1 else 0, form.paths.size**2)
-        found: Iterable[Posterior] = self._kept.get(group) or (
-            Posterior(form, self.values[:, group], implied, answers, rows, self.points)
-            for rows in stretches(len(weights), 32 * CACHE_CELLS // cells)
-        )
-        if self.n * (self.nodes * len(form.varying) + 20 * self.points * len(form.items)) <= KEPT_CELLS:
-            found = self._kept[group] = list(found)
-        return ((posterior, weights[posterior.rows]) for posterior in found)
+        found: Iterable[Posterior] | None = self._kept.get(group)
+        if found is None:
+            answers, implied = self.groups.answers[group], self.implied.of(np.array([group]))
+            parts, cells = zip(*self._stretches(answers), strict=True)
+            found = (
+                Posterior(self.form, self.values[:, group], implied, answers, rows, self.points)
+                for rows in parts
+            )
+            if sum(cells) * self.space.groups <= KEPT_CELLS:
+                found = self._kept[group] = list(found)
+        return ((posterior, self.groups.weights[group][posterior.rows]) for posterior in found)
 
     @cached_property
     def derivatives(self) -> tuple[Array, Array]:
@@ -101,9 +122,12 @@ class Marginal:
         for _ in range(_MOST_MOVES):
             moved, distance = [], 0.0
             for group, answers in enumerate(self.groups.answers):
-                pairs = [(each.placement, each.placed()) for each, _ in current.posteriors(group)]
-                moved.append(replace(answers, placement=Placement.joined([new for _, new in pairs])))
-                distance = max(distance, *(new.distance(old) for old, new in pairs))
+                parts = [(each.rows, each.placement, each.placed()) for each, _ in current.posteriors(group)]
+                rows, old, new = zip(*parts, strict=True)
+                distance = max(distance, *map(Placement.distance, new, old, strict=True))
+                moved.append(
+                    replace(answers, placement=Placement.joined(new).of(np.argsort(np.concatenate(rows))))
+                )
             groups = replace(self.groups, answers=moved)
             if not distance > _SETTLED:
                 break

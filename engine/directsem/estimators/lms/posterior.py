@@ -17,8 +17,7 @@ from directsem.estimators.lms.probit import ProbitPart
 from directsem.estimators.lms.quadrature import Placement, onto
 from directsem.model.paths import Implied
 from directsem.moments.sample import Sample
-from directsem.numerics import stacks
-from directsem.numerics.stacks import Array, or_zero
+from directsem.numerics.stacks import Array, or_zero, upper_triangle
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class Posterior:
     """The nodes of some rows, and their weights given each row's answers."""
 
     def __init__(
-        self, form: Form, values: Array, implied: Implied, answers: Answers, rows: slice, points: int
+        self, form: Form, values: Array, implied: Implied, answers: Answers, rows: Array, points: int
     ) -> None:
         self.form, self.rows = form, rows
         self.normal = NormalPart(
@@ -81,8 +80,7 @@ class Posterior:
         if answers.placement:
             self.placement = answers.placement.of(rows)
         else:
-            mean, covariance = self.normal.without_products()
-            self.placement = Placement.at(mean, covariance, np.zeros(mean.shape) if form.items else None)
+            self.placement = Placement.at(*self.normal.without_products(), bool(form.items))
         factors, logs = self.placement.nodes(points)
         known = answers.known[:, rows].reshape(-1, *[1] * len(factors), logs.shape[-1])
         at = dict(zip([*form.factors, *form.known], [*factors, *known], strict=True))
@@ -125,12 +123,8 @@ class Posterior:
         (mean, covariance), d, root = self.moments, len(self.form.factors), self.placement.root
         # Nodes that are far too wide put all weight on one, and would then shrink to a point.
         covariance = covariance[:d, :d] + 0.02 * np.einsum("ikr,jkr->ijr", root, root)
-        if self.placement.bend is None:
-            return Placement.at(mean[:d], covariance, None)
-        z = (self.w[:d] - mean[:d, None]) / np.sqrt(stacks.diagonal(covariance))[:, None]
-        return Placement.at(
-            mean[:d], covariance, np.einsum("knr,nr->kr", z * z * z, self.weights.reshape(z.shape[1:]))
-        )
+        placement = Placement.at(mean[:d], covariance, bool(self.items))
+        return placement.bent(self.w[:d], self.weights.reshape(self.w.shape[1:])) if self.items else placement
 
     def _item_scores(self) -> Iterator[tuple[list[int], Array]]:
         """Each item's rows of the table, and each row's scores in them."""
@@ -139,7 +133,7 @@ class Posterior:
             for part in parts:
                 yield (
                     part.rows,
-                    (part.node_scores * margin).reshape(len(part.rows), -1, shape[-1]).sum(axis=1),
+                    part.row_scores(margin),
                 )
 
     def row_scores(self) -> Array:
@@ -159,20 +153,15 @@ class Posterior:
         return score
 
     def statistics(self) -> Array:
-        """Each row's E[w] and E[h w'], in one vector."""
-        (mean, covariance), t = self.moments, len(self.form.products)
-        return np.vstack([mean, (covariance[-t:] + mean[-t:, None] * mean).reshape(-1, mean.shape[1])])
+        """Each row's E[w], then the upper triangle of its E[ww']."""
+        mean, covariance = self.moments
+        return np.vstack([mean, (covariance + mean * mean[:, None])[upper_triangle(len(mean))]])
 
     def derivatives(self, weights: Array) -> tuple[Array, Array]:
         """Summed over rows of data, and in the rows of the table: the information, and the derivatives of
         `statistics`, which are their posterior covariances with the score.
         """
-        form, size, t, grid = (
-            self.form,
-            len(self.form.table.parameters),
-            len(self.form.products),
-            self.weights.shape,
-        )
+        form, size, grid = self.form, len(self.form.table.parameters), self.weights.shape
         information, by_node = np.zeros((size, size)), self.weights * weights
         information[np.ix_(form.normal_fitted, form.normal_fitted)] = self.normal.information(
             *self.moments, weights
@@ -183,11 +172,10 @@ class Posterior:
             for part in parts:
                 information[np.ix_(part.rows, part.rows)] = part.information(margin)
             blocks.append(
-                (np.concatenate([p.rows for p in parts]), np.concatenate([p.node_scores for p in parts]))
+                (np.concatenate([p.rows for p in parts]), np.concatenate([p.node_scores() for p in parts]))
             )
-        statistics = np.concatenate([self.w, *(self.w * product for product in self.w[-t:])]).reshape(
-            -1, *grid
-        )
+        products = (entry * self.w[index:] for index, entry in enumerate(self.w))
+        statistics = np.concatenate([self.w, *products]).reshape(-1, *grid)
         slopes = np.zeros((len(statistics), size))
         for _, scores in blocks:
             flat = scores.reshape(len(scores), -1, grid[-1])

@@ -4,12 +4,15 @@
 in that order: τ, a, β, σ². Arrays broadcast to (*grid, rows), and span only the axes along which v varies.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
 from directsem.estimators.lms.form import OrdinalItem
+from directsem.estimators.lms.quadrature import onto
 from directsem.moments import bivariate
+from directsem.numerics import stacks
 from directsem.numerics.stacks import Array
 
 
@@ -36,32 +39,44 @@ class ProbitPart:
         gradient[0] *= -1
         return gradient
 
-    @cached_property
-    def _design(self) -> Array:
-        """D, each bound's derivatives in the parameters: (2, parameters, *grid, rows)."""
-        design = np.empty((2, len(self.rows), *self.probability.shape))
-        for own, cut, bound in zip(design, (self.codes - 1, self.codes), self.bounds, strict=True):
-            own[: self.cuts], own[self.cuts] = np.equal.outer(np.arange(self.cuts), cut), -1.0
-            for slope, predictor in zip(own[self.cuts + 1 : -1], self.predictors, strict=True):
-                slope[...] = -predictor
-            own[-1] = -bound / (2 * np.sqrt(self.variance))
-        design /= np.sqrt(self.variance)
-        return design
+    def _chained(self, gradient: Array, total: Callable[[Array], Array]) -> Array:
+        """Σ d D, where D holds each bound's derivatives in the parameters and d is a `gradient` in the
+        bounds.
 
-    @cached_property
+        `total` may sum each row's nodes.
+        """
+        (lower, upper), both, cuts = map(total, gradient), gradient[0] + gradient[1], np.arange(self.cuts)
+        rest = [
+            both,
+            *(both * v for v in self.predictors),
+            stacks.dot(gradient, self.bounds) / (2 * np.sqrt(self.variance)),
+        ]
+        thresholds = np.equal.outer(cuts, self.codes - 1) * lower + np.equal.outer(cuts, self.codes) * upper
+        return np.concatenate([thresholds, [-total(each) for each in rest]]) / np.sqrt(self.variance)
+
     def node_scores(self) -> Array:
-        """s = Σ d D: (parameters, *grid, rows)."""
-        return np.asarray(self._gradient[0] * self._design[0] + self._gradient[1] * self._design[1])
+        """(parameters, *grid, rows)."""
+        return self._chained(self._gradient, np.asarray)
+
+    def row_scores(self, weights: Array) -> Array:
+        """Their means under each row's `weights`: (parameters, rows)."""
+        return self._chained(self._gradient * weights, partial(onto, shape=self.codes.shape)).reshape(
+            len(self.rows), -1
+        )
 
     def information(self, weights: Array) -> Array:
         """The weighted sum of the negative Hessian ss' + Σ b d DD' - Σ d ∂²b, where only σ² gives b a
         curvature.
         """
-        size, scores = len(self.rows), self.node_scores
-        total: Array = (scores * weights).reshape(size, -1) @ scores.reshape(size, -1).T
-        for design, curvature in zip(self._design, self.bounds * self._gradient * weights, strict=True):
-            total += (design * curvature).reshape(size, -1) @ design.reshape(size, -1).T
-        through_variance = (scores * weights).reshape(size, -1).sum(axis=1) / (2 * self.variance)
+        size, weights = len(self.rows), weights.ravel()
+        scores = self.node_scores().reshape(size, -1)
+        total: Array = scores * weights @ scores.T
+        for unit, curvature in zip(np.eye(2), self.bounds * self._gradient, strict=True):
+            design = self._chained(np.multiply.outer(unit, np.ones(curvature.shape)), np.asarray).reshape(
+                size, -1
+            )
+            total += design * (curvature.ravel() * weights) @ design.T
+        through_variance = scores @ weights / (2 * self.variance)
         total[-1] += through_variance
         total[:, -1] += through_variance
         total[-1, -1] += through_variance[-1]

@@ -45,10 +45,11 @@ class Sandwich:
         def of_rows(found: Maximum) -> Array:
             rows = found.local.space.rows
             parts = [
-                (each.row_scores()[rows], each.statistics()) for each, _ in found.local.posteriors(group)
+                (each.rows, each.row_scores()[rows], each.statistics())
+                for each, _ in found.local.posteriors(group)
             ]
-            scores, moments = map(np.hstack, zip(*parts, strict=True))
-            return np.vstack([scores, moments - found.local.statistics(group)[:, None]])
+            order, scores, moments = map(np.hstack, zip(*parts, strict=True))
+            return np.vstack([scores, moments - found.local.statistics(group)[:, None]])[:, np.argsort(order)]
 
         kept = np.array([of_rows(found) for found in self.maxima])
         return lambda rows: kept[..., rows].copy()

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from directsem.model.paths import Network
 from directsem.moments.sample import Sample
 from directsem.numerics import stacks
 from directsem.numerics.failures import no_failures
-from directsem.numerics.stacks import Array
+from directsem.numerics.stacks import Array, upper_triangle
 
 
 @dataclass(frozen=True)
@@ -20,20 +21,39 @@ class LmsStatistics(Statistics):
     values: Array
     """Of `Form.table`."""
     moments: Array
-    """The rows' mean of E[w] and of E[h w']. Unlike normal moments, they hold for any observed moderator."""
+    """The rows' mean of E[w] and of the upper triangle of E[ww'].
 
-
-def variable_moments(total: Array, errors: Array, effects: Array, given: list[int], cross: Array) -> Array:
-    """Cov(v) for v = T (a + e) + Γh, where h is a function of the variables v[`given`].
-
-    `total` is T, `errors` Cov(e), `effects` Γ, and `cross` Cov(h, (v[given], h)). The linear part u = Te is
-    normal, so Cov(h, u) = Cov(h, u[given]) Cov(u[given])⁻¹ Cov(u[given], u).
+    Unlike normal moments, they hold for any observed moderator.
     """
-    linear = stacks.multiply(stacks.multiply(total, errors), stacks.transposed(total))
-    curved = stacks.multiply(cross[:, len(given) :], stacks.transposed(effects))
-    regression = stacks.solve(linear[given][:, given], linear[given])[0]
-    between = stacks.multiply(effects, stacks.multiply(cross[:, : len(given)] - curved[:, given], regression))
-    return linear + between + stacks.transposed(between) + stacks.multiply(effects, curved)
+
+
+def _product(*factors: Array) -> Array:
+    return reduce(stacks.multiply, factors)
+
+
+def variable_moments(linear: Array, effects: Array, given: list[int], among: Array) -> Array:
+    """Cov(v) for v = u + Γh, where u is normal and h is a function of the variables g = v[`given`].
+
+    `linear` is Cov(u), `effects` Γ, and `among` the rows' Cov((g, h)). Of the last only the regression
+    h = Bg + e is used, so that no origin of a product matters. With u[given] = (I - Γ[given] B) g - Γ[given]
+    e, and the rest of u linear in u[given] but for an independent part, v is linear in uncorrelated g, e and
+    that part.
+    """
+    size, turned = len(given), stacks.transposed
+    slopes = turned(stacks.solve(among[:size, :size], among[:size, size:])[0])
+    unexplained = among[size:, size:] - _product(slopes, among[:size, size:])
+    regression = turned(stacks.solve(linear[given][:, given], linear[given])[0])
+    undone = stacks.identity(size, slopes) - _product(effects[given], slopes)
+    rest = linear[given][:, given] - _product(effects[given], unexplained, turned(effects[given]))
+    own = stacks.solve_general(undone, turned(stacks.solve_general(undone, rest)))
+    by_given = _product(regression, undone) + _product(effects, slopes)
+    by_error = effects - _product(regression, effects[given])
+    independent = linear - _product(regression, linear[given])
+    return (
+        _product(by_given, own, turned(by_given))
+        + _product(by_error, unexplained, turned(by_error))
+        + independent
+    )
 
 
 class Restored:
@@ -56,7 +76,8 @@ class Restored:
         form, table, values, at = self.form, self.table, self.values, self.at
         size, t, batch = len(at), len(form.products), values.shape[1]
         means, rest = np.split(moments, [len(form.varying)])
-        cross = rest.reshape(t, -1, batch) - means[-t:, None] * means
+        (first, second), among = upper_triangle(len(means)), np.empty((len(means), *means.shape))
+        among[first, second] = among[second, first] = rest - means[first] * means[second]
         total = Network(table, list(at), table.rows("=~", "~")).total(values)
         self.errors, paths = np.zeros((size, size, batch)), np.zeros((size, t, batch))
         for row in table.rows("~~"):
@@ -65,7 +86,9 @@ class Restored:
         for row in table.product_rows:
             paths[at[table.parameters[row].lhs], list(form.products).index(form.term(row))] = values[row]
         effects, given = stacks.multiply(total, paths), [at[name] for name in form.varying[:-t]]
-        self.covariance = variable_moments(total, self.errors, effects, given, cross)
+        self.covariance = variable_moments(
+            _product(total, self.errors, stacks.transposed(total)), effects, given, among
+        )
         intercepts = values[[table.intercept_row(name) for name in at]]
         self.mean = (
             stacks.multiply(total, intercepts[:, None]) + stacks.multiply(effects, means[-t:, None])
