@@ -42,9 +42,9 @@ def refusal(products, missing, ordinal, design, se):
     """The option that a combination is refused for, if it has no sound method."""
     if design and se == "standard":
         return "standard"
-    if ordinal and products:
-        return "ordinal"
-    return "two_stage" if missing == "two_stage" and (products or ordinal) else None
+    if missing == "two_stage" and (products or ordinal):
+        return "two_stage"
+    return "ordinal" if ordinal and products else None
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_the_docs_show_which_combinations_are_refused():
     }
 
     def taking(model, **options):
-        for estimator, word in {"croon": "direct", "ml": "`ml`", "dwls": "`dwls`"}.items():
+        for estimator, word in {"croon": "direct", "ml": "`ml`", "dwls": "`dwls`", "lms": "`lms`"}.items():
             with suppress(DirectSEMError):
                 directsem.fit(model, data, estimator=estimator, **options)
                 yield word
