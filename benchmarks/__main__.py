@@ -7,7 +7,16 @@ import sys
 from importlib import import_module
 
 TIMINGS = ("peers", "features", "service", "service_sharing", "files", "exports")
-STATISTICS = ("default", "coverage", "rejections", "missing", "small_samples")
+STATISTICS = (
+    "default",
+    "coverage",
+    "rejections",
+    "missing",
+    "small_samples",
+    "interactions",
+    "invariance",
+    "levels",
+)
 
 if sys.argv[1:] not in ([], ["statistics"]):
     sys.exit(__doc__)

@@ -218,5 +218,9 @@ def checks(count=300):
     table(f"Checks of a model with products, {count} samples", ["Warning", "Population", "Share"], rows())
 
 
-if __name__ == "__main__":
+def main():
     run_parts(speed, ordinal, routes, gaps, checks)
+
+
+if __name__ == "__main__":
+    main()

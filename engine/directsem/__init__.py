@@ -1,8 +1,8 @@
 """Structural equation models by direct, non-iterative methods."""
 
-from directsem.api import check, compare, fit, invariance, read, simulate
 from directsem.errors import DirectSEMError
-from directsem.library.results import Comparison, Fit, Invariance, Study
+lazy from directsem.api import check, compare, fit, invariance, read, simulate
+lazy from directsem.library.results import Comparison, Fit, Invariance, Study
 
 __all__ = [
     "Comparison",

@@ -16,9 +16,10 @@ from directsem.schema.fit import OverallFit
 class Assessed:
     """`estimator` has converged on a sample of one replication. Its free vector has k entries."""
 
-    def __init__(self, estimator: Iterative, overall: OverallFit | None = None) -> None:
+    def __init__(self, estimator: Iterative, overall: OverallFit | None = None, imputations: int = 0) -> None:
+        """With `imputations`, `overall` is pooled and `estimator` is of the first data set."""
         self.estimator, self.sample, self.space = estimator, estimator.sample, estimator.space
-        self.robust = self.sample.covariance is None and estimator.settings.se != "standard"
+        self.robust, self.imputations = estimator.scales_test, imputations
         self._overall = overall
 
     @cached_property
@@ -38,6 +39,16 @@ class Assessed:
     @property
     def df(self) -> int:
         return int(self.overall.chi_square.df or 0)
+
+    @property
+    def scaling(self) -> float:
+        """Without what any imputations add."""
+        overall = self.overall
+        return (
+            (overall.scaling_factor or np.nan) - (overall.between_imputations or 0.0) / self.df
+            if self.df
+            else 0.0
+        )
 
     @cached_property
     def _influence(self) -> Influence:

@@ -5,8 +5,10 @@ import numpy as np
 from directsem.analyses.assessed import Assessed
 from directsem.analyses.surface import Surface
 from directsem.diagnostics.hypotheses import chi_square
+from directsem.diagnostics.pooled_tests import pooled_chi_square
 from directsem.estimators.likelihood.corrections import scaled_and_shifted
 from directsem.estimators.likelihood.dwls import DiagonallyWeighted
+from directsem.estimators.likelihood.levels import TwoLevelML
 from directsem.estimators.likelihood.ml import MaximumLikelihood
 from directsem.numerics.stacks import Array
 from directsem.schema.base import Test
@@ -39,7 +41,9 @@ def _traces(restricted: Assessed, general: Assessed, df: int) -> tuple[float, fl
     within = np.linalg.lstsq(wide.jacobian, narrow.jacobian)[0]
     restrictions = (wide.directions @ np.linalg.svd(within)[0][:, -df:]).T
     own = general.estimator
-    inverse = own.inverse_hessian if isinstance(own, MaximumLikelihood) else own.inverse_information
+    inverse = (
+        own.inverse_hessian if isinstance(own, MaximumLikelihood | TwoLevelML) else own.inverse_information
+    )
     inverse = inverse[..., 0] / general.sample.n
     return restriction_traces(
         restrictions, inverse, general.basis.T @ general.score_covariance @ general.basis
@@ -55,15 +59,30 @@ def difference_test(restricted: Assessed, general: Assessed) -> Test:
         return Test(df=df, note=restricted.overall.chi_square.note)
     if rise < -_OPTIMIZER_ERROR:
         return Test(df=df, note="The restricted model fits better, so the other missed its best solution.")
+    trace, square, note = _moments(restricted, general, df)
+    added = [each.overall.between_imputations or 0.0 for each in (restricted, general)]
+    increase = max(added[0] - added[1], 0.0) / trace
+    statistic = scaled_and_shifted(rise / (1 + increase), df, trace, square)
+    if general.imputations:
+        return pooled_chi_square(statistic, df, general.imputations, increase).model_copy(
+            update={"note": note}
+        )
+    return chi_square(statistic, df, note)
+
+
+def _moments(restricted: Assessed, general: Assessed, df: int) -> tuple[float, float, str | None]:
+    """The difference's mean and half its variance in complete data, as far as the test allows for them."""
     if isinstance(general.estimator, DiagonallyWeighted):
-        return chi_square(scaled_and_shifted(rise, df, *_traces(restricted, general, df)), df)
-    if not general.robust:
-        return chi_square(rise, df)
-    own, other = (each.overall.scaling_factor or np.nan if each.df else 0.0 for each in (restricted, general))
-    if (scaling := difference_scaling(restricted.df, own, general.df, other)) > 0:
-        return chi_square(rise / scaling, df)
-    note = "The usual scaling factor of the difference is not positive, so this has that of Satorra (2000)."
-    return chi_square(rise * df / _traces(restricted, general, df)[0], df, note)
+        return *_traces(restricted, general, df), None
+    scaling, note = 1.0, None
+    if general.robust:
+        scaling = difference_scaling(restricted.df, restricted.scaling, general.df, general.scaling)
+    if not scaling > 0:
+        note = (
+            "The usual scaling factor of the difference is not positive, so this has that of Satorra (2000)."
+        )
+        scaling = _traces(restricted, general, df)[0] / df
+    return scaling * df, scaling**2 * df, note
 
 
 def _change(own: OverallFit, other: OverallFit, index: str) -> float | None:

@@ -62,11 +62,12 @@ def compared(names: tuple[str, str], first: Assessed, second: Assessed) -> Model
         pair.conclusion = f"{both} explain different variables, so no test, AIC or BIC can rank them."
         return pair
     rise, df = second.statistic - first.statistic, second.df - first.df
-    if likelihood := isinstance(first.estimator, MaximumLikelihood) and math.isfinite(rise):
+    if likelihood := not first.sample.categories and math.isfinite(rise):
         pair.aic_difference, pair.bic_difference = rise - 2 * df, rise - math.log(first.sample.n) * df
     if not is_nested(second, first) or not (df or is_nested(first, second)):
         pair.relation = "not_nested"
-        pair.vuong = vuong(first, second) if likelihood and first.sample.covariance is None else None
+        by_row = isinstance(first.estimator, MaximumLikelihood) and first.sample.covariance is None
+        pair.vuong = vuong(first, second) if likelihood and by_row and not first.imputations else None
         pair.conclusion = _not_nested(pair)
     elif df:
         pair.relation, pair.difference = "nested", difference_test(second, first)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
+lazy from scipy.optimize import least_squares
 
 from directsem.estimators.likelihood.dwls import DiagonallyWeighted
 from directsem.estimators.likelihood.iterative import Iterative
@@ -37,7 +38,9 @@ class Surface:
             return ImpliedStatistics(self.layout, values).vector[self.order]
         implied = self.paths.implied(values)
         moments = bordered(implied.covariance, 0.0)
-        moments[:-1, -1] = implied.mean
+        # With two levels, only the sum of a column's parts has a mean.
+        parts = self.paths.table.parts_of_columns
+        moments[:-1, -1] = parts.T @ parts @ implied.mean if self.paths.table.two_level else implied.mean
         return moments[self.first, self.second][self.order]
 
     @cached_property
@@ -56,8 +59,23 @@ class Surface:
         binding = self.estimator.binding[..., 0]
         return linalg.null_space(binding) if binding.any() else np.eye(self.space.size)
 
+    def _squared_distance(self, target: Array) -> float:
+        """Σ_B may be singular, so it has no likelihood of its own."""
+        sd = np.append(np.nanstd(self.estimator.sample.values[0], axis=1), 1.0)
+        scale, start = (
+            (sd[self.first] * sd[self.second])[self.order, None],
+            self.estimator.minimum.point[:, 0],
+        )
+
+        def gaps(point: Array) -> Array:
+            return np.ravel((self.at(point[:, None]) - target) / scale)
+
+        return float(least_squares(gaps, start, x_scale="jac").cost)
+
     def distance(self, target: Array) -> float:
         """The least discrepancy between this model and the moments `target`, as `at` gives them."""
+        if self.paths.table.two_level:
+            return self._squared_distance(target)
         vector, estimator, p = np.empty_like(target), self.estimator, self.paths.size
         vector[self.order], least = target, 0.0
         if not self.layout:

@@ -46,6 +46,8 @@ def missing_method(
     obstacle, variables = None, len(table.observed) + len(needs.columns)
     if table.products and not needs.full_information:
         obstacle = "the model has products"
+    elif table.two_level and not needs.full_information:
+        obstacle = "the model has two levels"
     elif ordinal and not table.products:
         obstacle = "some items are ordinal"
     elif variables > em.MAX_VARIABLES:
@@ -54,6 +56,8 @@ def missing_method(
         raise invalid(
             f'"missing": "{requested}" cannot be used, as {obstacle}. Use "available" or "listwise".'
         )
+    if requested == "available" and table.two_level:
+        raise invalid('"missing": "available" cannot be used with two levels. Use "fiml" or "listwise".')
     if requested != "auto":
         return cast(Missing, requested), None
     if needs.full_information:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from directsem.data import levels
 from directsem.data.columns import Column, Columns
+from directsem.data.imputations import require_one_data_set
 from directsem.data.missing import ASSUMPTIONS, Needs, missing_method, usable_rows
 from directsem.data.prepare import Prepared, prepare, visible_names
 from directsem.data.screening import (
@@ -16,7 +18,7 @@ from directsem.data.screening import (
     require_rows,
     require_variation,
 )
-from directsem.data.survey import design_columns, group_codes, make_design, normalized_weights
+from directsem.data.survey import design_columns, group_codes, make_design, normalized_weights, value_text
 from directsem.errors import DirectSEMError, invalid, suggestion
 from directsem.limits import Limits
 from directsem.model.compile import compile_model
@@ -83,7 +85,9 @@ def _prepared(request: DataAnalysis, table: Table, outside: Sequence[str], colum
         if name not in names:
             hint = suggestion(name, names)
             raise invalid(f"'ordinal' names '{name}', which is not an observed variable of the model.{hint}")
-    stated = [p for p in table.parameters if not p.default]
+    stated = (
+        table.statements.parameters if table.two_level else [p for p in table.parameters if not p.default]
+    )
     predictors = {name for p in stated if p.op == "~" for name in p.parts} - set(request.ordinal)
     predictors -= {p.lhs for p in stated if p.op != "~~" or p.lhs == p.rhs} | {
         p.rhs for p in stated if p.op == "=~"
@@ -152,9 +156,14 @@ def from_columns(
     needs: Needs,
     columns: Columns,
     limits: Limits,
+    like: Intake | None = None,
 ) -> Intake:
+    """`like` is of other plausible values of the same rows, whose design may then serve."""
     outside = needs.columns
+    if table.two_level:
+        levels.require_options(request)
     prepared, names = _prepared(request, table, outside, columns), [*table.inputs, *outside]
+    require_one_data_set(request, columns, prepared.kept)
     kept, method, rows = _select_rows(request, table, names, prepared, needs)
     require_rows([rows.used], [None], 3, rows.dropped)
     data = prepared.columns
@@ -181,12 +190,28 @@ def from_columns(
     )
     limits.enforce("max_job_bytes", 32 * len(names) * rows.used, "The job's estimated memory")
     weights, shares = normalized_weights(request, data, positions, counts)
-    design = make_design(request, data, positions, counts, group_names)
+    if (
+        like
+        and not request.imputation
+        and np.array_equal(np.arange(rows.received)[like.positions], positions)
+    ):
+        design = like.sample.design
+    else:
+        design = make_design(request, data, positions, counts, group_names)
     used = slice(None) if rows.used == rows.received and len(counts) == 1 else positions
     values = np.empty((len(names), rows.used))
     for own, name in zip(values, names, strict=True):
         own[:] = arrays[name][used]
     incomplete = method != "listwise" and any(np.isnan(own).any() for own in values)
+    if table.two_level and design.clusters is not None:
+        ids = data[str(request.cluster)]
+        levels.require_parts(
+            table,
+            names,
+            values,
+            design.clusters,
+            lambda row: f"'{value_text(ids, ids.values[positions[row]])}'",
+        )
     sample = make_sample(
         names, values, design, method, incomplete, request.ordinal, counts, group_names, weights, shares
     )

@@ -24,9 +24,10 @@ def from_moments(
         + ["missing"] * (request.missing != "auto")
         + ["auxiliary"] * bool(request.auxiliary)
     )
+    needs_rows += [option for option in ("imputation", "plausible_values") if getattr(request, option)]
     needs_rows += ["prepare"] * bool(request.prepare.model_dump(exclude_defaults=True))
-    if needs_rows or table.products:
-        what = f"'{needs_rows[0]}'" if needs_rows else "A product"
+    if needs_rows or table.products or table.two_level:
+        what = f"'{needs_rows[0]}'" if needs_rows else "A product" if table.products else "A two-level model"
         raise invalid(f"{what} needs rows of data, so it cannot be used with 'moments'.")
     size = len(moments.names)
     if len(set(moments.names)) < size or {len(moments.covariance), *map(len, moments.covariance)} != {size}:

@@ -22,7 +22,7 @@ def design_columns(request: DataAnalysis) -> list[tuple[str, str]]:
     ]
 
 
-def _text(column: Column, value: float) -> str:
+def value_text(column: Column, value: float) -> str:
     if column.levels is not None:
         return column.levels[int(value)]
     return column.value_labels.get(value) or f"{value:.15g}"
@@ -45,7 +45,7 @@ def group_codes(
     limits.enforce("max_groups", len(values), f"The number of groups in '{name}'")
     if len(values) < 2:
         raise invalid(f"'group' needs two groups or more, and '{name}' has one value in the rows used.")
-    names = [_text(column, value) for value in values.tolist()]
+    names = [value_text(column, value) for value in values.tolist()]
     names = [
         f"{text} ({value:g})" if names.count(text) > 1 else text
         for text, value in zip(names, values, strict=True)
@@ -129,7 +129,8 @@ def _require_pairs(request: DataAnalysis, data: Columns, lonely: Array) -> None:
         return
     unit = "cluster" if request.cluster else "row"
     where = (
-        f"Stratum {listing(_text(data[request.strata], label) for label in lonely)} of '{request.strata}'"
+        f"Stratum {listing(value_text(data[request.strata], label) for label in lonely)} of "
+        f"'{request.strata}'"
         if request.strata
         else f"'{request.cluster}'"
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from directsem.errors import listing
 from directsem.inference.fit import Fit
+from directsem.model.statements import level_of
 from directsem.model.table import Table
 from directsem.model.tokens import quote
 from directsem.schema.base import Notice
@@ -74,6 +75,7 @@ def about_default_zeros(fit: Fit) -> Iterator[Notice]:
     """Covariances that lavaan's defaults leave out, though the model gives no reason for that."""
     table, correlation = fit.table, fit.estimator.sources.base.correlation @ np.array(fit.sample.shares)
     shown_by = {name: name for name in table.inputs} | {f: table.marker(f) for f in table.markers}
+    rows = {None: fit.sample.n, 1: fit.sample.n, 2: fit.sample.design.occupied}
     exogenous = [n for n in table.structural if not table.incoming[n] and shown_by.get(n) in table.observed]
     pairs = [
         f"{quote(table.text_columns.get(a, a))} ~~ {quote(table.text_columns.get(b, b))}"
@@ -81,7 +83,7 @@ def about_default_zeros(fit: Fit) -> Iterator[Notice]:
         if b in table.observed
         and ("~~", *sorted((a, b))) not in table.row
         and table.reading.model_type != "lavaan"
-        if abs(correlation[table.position[shown_by[a]], table.position[b]]) * fit.sample.n**0.5 > 2.6
+        if abs(correlation[table.position[shown_by[a]], table.position[b]]) * rows[level_of(a)] ** 0.5 > 2.6
     ]
     if pairs:
         yield Notice(

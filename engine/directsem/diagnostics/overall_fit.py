@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from directsem.diagnostics.hypotheses import NO_DEGREES_OF_FREEDOM, chi_square
+from directsem.diagnostics.pooled_tests import PooledTests
 from directsem.estimators.likelihood.iterative import Iterative
 from directsem.inference.fit import Fit
 from directsem.numerics import stacks
@@ -68,7 +69,7 @@ def _indices(
     return Indices(**found)
 
 
-def _tests(reference: Iterative, scaled: bool) -> dict[str, Any]:
+def _tests(reference: Iterative | PooledTests, scaled: bool) -> dict[str, Any]:
     own = reference.test(scaled)
     if own.df <= 0:
         return {"chi_square": Test(df=0, note=NO_DEGREES_OF_FREEDOM), "note": NO_DEGREES_OF_FREEDOM}
@@ -85,7 +86,7 @@ def _tests(reference: Iterative, scaled: bool) -> dict[str, Any]:
         return _indices(statistic, own.df, baseline, null.df, n, reference.groups)
 
     main = found["plain"] = indices((own.value, 1.0), (null.value, 1.0))
-    if scaled or sample.incomplete:
+    if own.scaled is not None or sample.incomplete:
         found["robust"] = indices(own.population, null.population, sample.n)
     if own.scaled is not None and own.scaling > 0:
         found |= {
@@ -111,8 +112,11 @@ def _tests(reference: Iterative, scaled: bool) -> dict[str, Any]:
     return found | dict(main or ())
 
 
-def overall_fit(fit: Fit, reference: Iterative | str) -> OverallFit:
-    """`reference` is the model's own fit, or why there is none."""
+def overall_fit(fit: Fit, reference: Iterative | str, pooled: PooledTests | None = None) -> OverallFit:
+    """`reference` is the model's own fit, or why there is none.
+
+    With imputations it is that of their stack.
+    """
     sample, name = fit.sample, "DWLS" if fit.table.ordinal else "ML"
     whole = not fit.table.products or (not isinstance(reference, str) and reference.table.columns)
     scope: Literal["model", "measurement"] = "model" if whole else "measurement"
@@ -121,19 +125,20 @@ def overall_fit(fit: Fit, reference: Iterative | str) -> OverallFit:
         return OverallFit(
             scope=scope, estimator=name.lower(), method="none", chi_square=Test(note=note), note=note
         )
-    scaled = sample.covariance is None and reference.settings.se != "standard"
-    (observed, implied, means), tests = reference.residual_moments(), _tests(reference, scaled)
+    scaled = (pooled.each[0] if pooled else reference).scales_test
+    (observed, implied, means), tests = reference.residual_moments(), _tests(pooled or reference, scaled)
     sd, fitted_sd = np.sqrt(stacks.diagonal(observed)), np.sqrt(stacks.diagonal(implied))
     differences = stacks.batch_first(observed / sd / sd[:, None] - implied / fitted_sd / fitted_sd[:, None])
     names = [name for name in reference.table.observed if name not in reference.table.covariates]
     return OverallFit(
         scope=scope,
         estimator=reference.name,
-        method=reference.test_name("unadjusted" in tests),
+        method=reference.test_name(scaled and "unadjusted" in tests)
+        + ", pooled over the imputations" * bool(pooled),
         srmr=float(srmr(observed, implied, means) @ sample.counts / sample.n),
         convergence=Convergence(converged=True, iterations=int(reference.minimum.iterations[0])),
         residuals=[
             Matrix.of(names, each, group) for each, group in zip(differences, sample.group_names, strict=True)
         ],
-        **tests | reference.criteria(),
+        **tests | (pooled.further(scaled) if pooled else reference.criteria()),
     )

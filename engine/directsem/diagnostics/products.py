@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from directsem.diagnostics.hypotheses import joint_test
-from directsem.errors import DirectSEMError, invalid, p_text, series, within_group
+from directsem.diagnostics.hypotheses import contrast_test, joint_test
+from directsem.errors import DirectSEMError, p_text, series, within_group
 from directsem.estimators.registry import ESTIMATORS, refusals
 from directsem.inference.fit import Fit
-from directsem.inference.sandwich import analytic, joint
-from directsem.inference.uncertainty import wald_p
+from directsem.inference.pooling import refitted
+from directsem.inference.sandwich import joint
+from directsem.inference.uncertainty import Uncertainty
 from directsem.model.space import Space
 from directsem.model.table import Table
 from directsem.model.widening import saturated_structure, with_squares
 from directsem.moments.sample import Sample
-from directsem.numerics.failures import Failure
 from directsem.numerics.stacks import Array, or_zero
 from directsem.schema.base import Notice, Test
 from directsem.schema.request import Method
@@ -28,17 +28,12 @@ class Check(NamedTuple):
     warning: Notice | None = None
 
 
-def _refitted(fit: Fit, table: Table, rows: Sequence[int]) -> tuple[Array, Array]:
-    """Some rows' values in every group under another model, and a root of their covariance."""
+def _refitted(fit: Fit, table: Table, rows: Sequence[int]) -> tuple[Array, Uncertainty]:
+    """Some rows' values in every group under another model, and their uncertainty."""
     fit.estimator.accept(table, fit.settings.method)
-    wider = Fit(fit.estimator.widened(table))
-    if (status := wider.point.status[0]) > 0:
-        raise invalid(wider.estimator.explain(Failure(status)))
-    root, index = (
-        analytic(wider, robust=fit.settings.se != "standard").columns[0],
-        wider.tested_index[:, rows].ravel(),
-    )
-    return wider.parts[-1].point.est[rows, :, 0].T.ravel(), np.where(index[:, None] >= 0, root[index], 0.0)
+    wider, uncertainty = refitted(fit, lambda own: own.widened(table))
+    own = uncertainty.linear(wider.tested_index[:, rows].reshape(-1, 1), np.ones(1))
+    return wider.parts[-1].point.est[rows, :, 0].T.ravel(), own
 
 
 def _names(fit: Fit, table: Table, rows: Sequence[int]) -> list[str]:
@@ -60,10 +55,11 @@ def structure(fit: Fit) -> Check:
     null = table.with_rows([*table.parameters, *absent], {row: row for row in range(len(table.parameters))})
     space = Space(null, [null.row[wider.parameters[row].key] for row in rows])
     try:
-        values, root = _refitted(fit, wider, rows)
+        values, uncertainty = _refitted(fit, wider, rows)
     except DirectSEMError as error:
         return Check(Test(note=f"The model with every path has no fit. {error.detail}"))
     # What the wider model lets vary and this one does not, in standard errors so that units do not matter.
+    root = uncertainty.columns[0]
     scale = np.linalg.norm(root, axis=1, keepdims=True)
     if not np.isfinite(scale).all():
         return Check(Test(note="The model with every path has no standard errors."))
@@ -71,7 +67,7 @@ def structure(fit: Fit) -> Check:
     own, free = (each.spread(np.eye(each.size)) / scale for each in (space, Space(wider, rows)))
     contrast = linalg.null_space(np.vstack([own.T, linalg.null_space(free.T).T])).T
     gaps, root = contrast @ ((values - space.offset) / scale[:, 0]), contrast @ (root / scale)
-    test = joint_test(gaps, root @ root.T, fit.sample.design.df)
+    test = contrast_test(gaps, contrast / scale.T, np.arange(len(values)), uncertainty)
     if test.p is None or test.p >= 0.05:
         return Check(test)
     z = (
@@ -105,12 +101,14 @@ def squares(fit: Fit, significant: Array) -> Check | None:
             for r in table.product_rows
             if (p := table.parameters[r]).lhs in outcomes and p.free and len(set(p.parts)) > 1
         ]
-        values, root = _refitted(fit, wider, [*added, *(wider.row[table.parameters[row].key] for row in own)])
+        values, uncertainty = _refitted(
+            fit, wider, [*added, *(wider.row[table.parameters[row].key] for row in own)]
+        )
     except DirectSEMError as error:
         return Check(Test(note=f"The model with the squares has no fit. {error.detail}"))
     is_square = np.tile(np.arange(len(added) + len(own)) < len(added), fit.groups)
-    test = joint_test(values[is_square], root[is_square] @ root[is_square].T, sample.design.df)
-    p = wald_p(values, np.linalg.norm(root, axis=1), sample.design.df)[~is_square]
+    test = contrast_test(values[is_square], np.eye(is_square.sum()), np.flatnonzero(is_square), uncertainty)
+    p = uncertainty.summary(fit.settings.level).p[0, ~is_square]
     before, after = significant[:, own].ravel(), p < 1 - fit.settings.level
     curved = test.p is not None and test.p < 0.05
     changed = np.flatnonzero((before != after) & np.isfinite(p) & (before | curved))

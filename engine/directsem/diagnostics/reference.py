@@ -6,6 +6,7 @@ from directsem.data.screening import require_rows
 from directsem.errors import DirectSEMError, invalid
 from directsem.estimators.likelihood.dwls import DiagonallyWeighted
 from directsem.estimators.likelihood.iterative import Iterative
+from directsem.estimators.likelihood.levels import TwoLevelML
 from directsem.estimators.likelihood.ml import MaximumLikelihood
 from directsem.inference.fit import Fit
 from directsem.model.compile import as_in_lavaan
@@ -25,6 +26,7 @@ def _form(table: Table) -> Table:
 def reference_estimator(fit: Fit) -> Iterative:
     """Raises the reason if the model or the data allow none."""
     kind: type[Iterative] = DiagonallyWeighted if fit.table.ordinal else MaximumLikelihood
+    kind = TwoLevelML if fit.table.two_level else kind
     table, sample = _form(fit.table), fit.sample
     if not isinstance(fit.estimator, kind):
         kind.accept(table, Method())

@@ -3,7 +3,9 @@
 import numpy as np
 
 from directsem.inference.fit import Fit
+from directsem.model.statements import level_of, marked_name, plain_name
 from directsem.model.table import Table
+from directsem.moments.levels import intraclass_correlations
 from directsem.moments.polychoric import Polychoric
 from directsem.numerics import stacks
 from directsem.numerics.batching import CACHE_CELLS, stretches
@@ -26,8 +28,8 @@ def _first_order(table: Table) -> list[str]:
 def factors(fit: Fit) -> list[Factor]:
     """Omega and alpha are those of the items' sum, with items that load negatively turned round."""
     table, estimator, at = fit.table, fit.estimator, fit.table.position
-    covariance, first_order, found = estimator.sources.base.covariance, _first_order(table), []
-    errors = estimator.paths.errors(estimator.linear_values(estimator.statistics))
+    covariance, first_order, found = estimator.moments.covariance, _first_order(table), []
+    errors = estimator.paths.errors(estimator.linear)
     for g, group in enumerate(fit.sample.group_names):
         est, std, scales = (
             fit.point.est[:, g, 0],
@@ -83,9 +85,7 @@ def htmt(fit: Fit) -> list[Matrix]:
     )
     apart = 1 - np.eye(p)
     sums = (
-        members
-        @ (np.abs(stacks.batch_first(fit.estimator.sources.base.correlation[:p, :p])) * apart)
-        @ members.T
+        members @ (np.abs(stacks.batch_first(fit.estimator.moments.correlation[:p, :p])) * apart) @ members.T
     )
     means = stacks.batch_last(sums / (members @ apart @ members.T))
     within = np.sqrt(stacks.diagonal(means))
@@ -126,6 +126,24 @@ def _shape(values: Array, weights: Array | None, incomplete: bool) -> Array:
     )
 
 
+def _intraclass_correlations(fit: Fit) -> Array:
+    """σ²_B / (σ²_B + σ²_W) for each column, (columns, groups).
+
+    Under a design it is by analysis of variance.
+    """
+    sample, clusters = fit.sample, fit.sample.design.clusters
+    found = np.full((len(sample.names), fit.groups), np.nan)
+    if fit.table.two_level:
+        variances, parts = stacks.diagonal(fit.estimator.moments.covariance), fit.table.parts_of_columns
+        found = np.where(
+            (parts.sum(axis=1) @ parts)[:, None] > 1, variances / (parts.T @ parts @ variances), np.nan
+        )
+    elif clusters is not None:
+        for g, span in enumerate(sample.groups):
+            found[:, g] = intraclass_correlations(sample.values[0, :, span], clusters[span])
+    return found
+
+
 def descriptives(fit: Fit) -> list[Descriptive]:
     """Of the cells that are there, with any sampling weights."""
     sample, center, found = fit.sample, fit.sample.center[:, 0], []
@@ -135,8 +153,9 @@ def descriptives(fit: Fit) -> list[Descriptive]:
             Descriptive(name=name, n=sample.n, mean=mean if sample.has_means else None, sd=sd)
             for name, mean, sd in columns
         ]
-    for group, span, source in zip(
-        sample.group_names, sample.groups, fit.estimator.sources.each, strict=True
+    shares = _intraclass_correlations(fit)
+    for g, (group, span, source) in enumerate(
+        zip(sample.group_names, sample.groups, fit.estimator.sources.each, strict=True)
     ):
         numbers = _shape(sample.values[0, :, span], source.weights, sample.incomplete)
         numbers[[1, 3, 4]] += center
@@ -147,9 +166,12 @@ def descriptives(fit: Fit) -> list[Descriptive]:
                 for item, (column, size) in enumerate(zip(source.items.tolist(), source.sizes, strict=True))
             }
         for column, (n, mean, sd, low, high, skewness, kurtosis) in enumerate(numbers.T.tolist()):
+            name = sample.names[column]
+            if level_of(name) == 1 and marked_name(plain_name(name), 2) in sample.names:
+                continue
             found.append(
                 Descriptive(
-                    name=sample.names[column],
+                    name=plain_name(name),
                     group=group,
                     n=int(n),
                     mean=mean,
@@ -159,6 +181,7 @@ def descriptives(fit: Fit) -> list[Descriptive]:
                     skewness=skewness,
                     kurtosis=kurtosis,
                     thresholds=cuts.get(column),
+                    icc=shares[column, g],
                 )
             )
     return found

@@ -81,6 +81,7 @@ class Suggestions:
         binding: Array,
         scaling: float,
         groups: Sequence[str | None],
+        every: bool = False,
     ) -> None:
         """`paths` are those of the tangent's table, which may add rows to `table`."""
         space, self.groups, self.scaling = fitted_space(paths.table), groups, scaling
@@ -90,7 +91,7 @@ class Suggestions:
         step = inverse @ space.reduce(tangent.own_score)[:, 0]
         self.statistics, self.changes = np.zeros((2, len(groups), len(self.candidates)))
         promising = np.arange(len(self.candidates))
-        if len(promising) > _MOST_TESTED:
+        if len(promising) > _MOST_TESTED and not every:
             # Leaving out a candidate's overlap with the model's directions gives a cheap lower bound.
             parts = (self.directions[some] for some in stretches(len(promising), _MOST_TESTED))
             bound = np.concatenate(
@@ -139,6 +140,9 @@ class Suggestions:
 
     def overall(self) -> list[Suggestion]:
         return self._best(self._ranked, 10)
+
+    def every(self) -> list[Suggestion]:
+        return [self._suggestion(number) for number in np.flatnonzero(self.statistics > 0).tolist()]
 
     def explaining(self, vectors: Array, instrument: int, residual: Array, group: int) -> list[Suggestion]:
         """The candidates that would make an observed column correlate with a residual.

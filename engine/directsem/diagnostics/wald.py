@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from directsem.diagnostics.hypotheses import joint_test
 from directsem.errors import invalid, suggestion
 from directsem.limits import Limits
 from directsem.model.constraints import labels_used, with_definitions
@@ -46,8 +45,13 @@ class Wald:
         gaps = (r.left.evaluate(known) - r.right.evaluate(known) for r in self.relations)
         return np.vstack([np.broadcast_to(gap, values.shape[1:]) for gap in gaps])
 
-    def test(self, est: Array, covariance: Callable[[Array, Array], Array], design_df: int | None) -> Test:
-        """`est` is (groups, quantities), and `covariance` gives that of some groups' quantities."""
+    def test(
+        self,
+        est: Array,
+        covariance: Callable[[Array, Array], Array],
+        joint: Callable[[Array, Array, Array, Array], Test],
+    ) -> Test:
+        """`est` is (groups, quantities). The two functions are `covariance` and `test` of its `Estimates`."""
         places = [self.table.labels[label] for label in self.labels]
         count = self.table.groups if any(group is None for group, _ in places) else 1
         groups, rows = np.array([(g if own is None else own, r) for own, r in places for g in range(count)]).T
@@ -65,4 +69,4 @@ class Wald:
             return Test(note="An equality contradicts what the model fixes.")
         if fixed.all():
             return Test(df=0, note="The model already imposes these equalities.")
-        return joint_test(gap[~fixed], among[~fixed][:, ~fixed], design_df)
+        return joint(gap[~fixed], jacobian[~fixed], groups, rows)

@@ -13,7 +13,7 @@ from directsem.estimators.references import Work
 from directsem.model.paths import Paths, linear_paths
 from directsem.model.table import Table
 from directsem.moments.sample import Sample, Sources
-from directsem.moments.source import Features
+from directsem.moments.source import Features, Moments
 from directsem.numerics import stacks
 from directsem.numerics.failures import EXPLANATIONS, Failure, no_failures
 from directsem.numerics.stacks import Array
@@ -139,6 +139,7 @@ class Estimator[Own: Statistics](ABC):
     """Whether its paths can agree with ML's to first order, as they do for equally good items."""
     always_robust: ClassVar[bool] = False
     """Whether its analytic errors are a sandwich whatever `se` says."""
+    takes_levels: ClassVar[bool] = False
     assumes_normal_factors: ClassVar[bool] = False
     """Whether its products are biased if they are not, so that a fit is checked against one that is not."""
     missing_methods: ClassVar[tuple[str, ...]] = ("listwise", "two_stage", "available")
@@ -156,6 +157,8 @@ class Estimator[Own: Statistics](ABC):
     ) -> None:
         """`sources` are another estimator's for the same columns, so that moments are computed once."""
         self.table, self.settings, self.groups = table, settings, len(sample.counts)
+        if table.two_level:
+            sample = sample.with_levels(table.observed)
         sample = sample.with_products(table.columns, table.uncentered)
         self.sample = sample.select([*table.observed, *self.further_columns(table, settings.method)])
         self.sources = sources or Sources(self.sample, self.unbiased)
@@ -233,6 +236,11 @@ class Estimator[Own: Statistics](ABC):
     def statistics(self) -> Own:
         """Of the sample itself."""
         return self.estimated[0]
+
+    @property
+    def moments(self) -> Moments:
+        """The sample's own, free of the model, by which it is described."""
+        return self.sources.base
 
     @cached_property
     def linear(self) -> Array:

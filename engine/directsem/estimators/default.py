@@ -4,7 +4,7 @@ from typing import Any
 
 from directsem.errors import DirectSEMError, invalid, listing
 from directsem.estimators.base import Estimator
-from directsem.estimators.registry import ESTIMATORS
+from directsem.estimators.registry import ESTIMATORS, accept
 from directsem.estimators.settings import given_options
 from directsem.model.compile import as_in_lavaan
 from directsem.model.table import Table
@@ -28,7 +28,7 @@ def candidates(request: Analysis, table: Table) -> list[type[Estimator[Any]]]:
 
 def _obstacle(estimator: type[Estimator[Any]], table: Table, method: Method) -> DirectSEMError | None:
     try:
-        estimator.accept(estimator.table_for(table), method)
+        accept(estimator, table, method)
     except DirectSEMError as error:
         return error
     if table.ordinal and table.exogenous and estimator.name == "croon" and not method.small_sample:
@@ -38,17 +38,21 @@ def _obstacle(estimator: type[Estimator[Any]], table: Table, method: Method) -> 
     if (
         estimator.name == "croon"
         and table.restricts_means
+        and not table.two_level
         and not (table.latent or table.products or method.small_sample)
     ):
         return invalid("it restricts the means of observed variables, which needs a fit of the whole model.")
     return None
 
 
-def choose(request: Analysis, table: Table, rows: int) -> tuple[str, str]:
+def choose(request: Analysis, table: Table, rows: int, gaps: bool = False) -> tuple[str, str]:
     """The estimator's name, and why. `rows` is the size of the smallest group."""
     options, refused, short = given_options(request), dict[str, DirectSEMError](), list[str]()
     for estimator in (found := candidates(request, table)):
-        if obstacle := _obstacle(estimator, table, request):
+        obstacle = _obstacle(estimator, table, request)
+        if table.two_level and gaps and request.missing == "auto" and "fiml" not in estimator.missing_methods:
+            obstacle = obstacle or invalid("with two levels it would leave out the rows that have gaps.")
+        if obstacle:
             refused[estimator.name] = obstacle
         elif rows < estimator.rows_needed(estimator.table_for(table), request):
             short.append(estimator.name)

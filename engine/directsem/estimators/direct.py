@@ -37,7 +37,7 @@ def _require_direct_form(table: Table, name: str) -> None:
     means = any(table.parameters[table.intercept_row(factor)].free for factor in table.latent)
     if table.ordinal and (table.products or table.restricts_means or means):
         raise _refuse(NOWHERE, name, "with 'ordinal' it takes neither products nor a model for the means")
-    steps = {"=~": 0, "~": 0, "~1": 1 if table.latent else 0, "~~": 2}
+    steps = {"=~": 0, "~": 0, "~1": 1 if table.latent or table.two_level else 0, "~~": 2}
     for c in (*table.constraints, *table.ties):
         if len({steps[table.parameters[row % size].op] for row in c.weights}) > 1:
             raise _refuse(c.place, name, f"'{c.text}' ties parameters that it estimates in separate steps")
@@ -104,7 +104,7 @@ class Marking:
     def __init__(self, table: Table, name: str) -> None:
         self.table = self.marked = table
         self.units = [_Unit(table, factor, name) for factor in table.latent if factor not in table.markers]
-        if not table.latent:
+        if not (table.latent or table.two_level):
             return
         markers = {f: table.markers[f] for f in table.latent if f in table.markers}
         markers |= {table.variables[unit.position]: unit.loadings[0] for unit in self.units}
@@ -121,7 +121,7 @@ class Marking:
 
     def restore(self, solution: Solution, linear: Callable[[], Array], counts: Sequence[int]) -> Solution:
         """`linear` gives the marked values of the linear table."""
-        if not self.table.latent:
+        if self.marked is self.table:
             return solution
         values, p = solution.values.copy(), len(self.table.observed)
         if self.units:
@@ -151,7 +151,7 @@ class Marking:
 def marking(table: Table, name: str) -> Marking:
     _require_direct_form(table, name)
     found = Marking(table, name)
-    if table.latent and not means_of(table).identified:
+    if found.marked is not table and not means_of(table).identified:
         raise _refuse(NOWHERE, name, "the model does not identify its factors' means", "unidentified")
     return found
 

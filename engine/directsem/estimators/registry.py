@@ -8,6 +8,7 @@ from directsem.estimators.base import Estimator, Settings
 from directsem.estimators.instruments.ridge import RidgeTwoStage
 from directsem.estimators.instruments.two_stage import TwoStage
 from directsem.estimators.likelihood.dwls import DiagonallyWeighted
+from directsem.estimators.likelihood.levels import TwoLevelML
 from directsem.estimators.likelihood.ml import MaximumLikelihood
 from directsem.estimators.lms.estimator import LatentModerated
 from directsem.estimators.proxies.estimator import Croon, MethodOfMoments
@@ -28,6 +29,22 @@ ESTIMATORS: dict[str, type[Estimator[Any]]] = {
 }
 
 
+_FOR_LEVELS: dict[type[Estimator[Any]], type[Estimator[Any]]] = {MaximumLikelihood: TwoLevelML}
+
+
+def suited(estimator: type[Estimator[Any]], table: Table) -> type[Estimator[Any]]:
+    """The estimator, or the class that does its work for this kind of model."""
+    return _FOR_LEVELS.get(estimator, estimator) if table.two_level else estimator
+
+
+def accept(estimator: type[Estimator[Any]], table: Table, method: Method) -> None:
+    """Raises the reason, if it cannot fit this model with these options."""
+    estimator = suited(estimator, table)
+    if table.two_level and not estimator.takes_levels:
+        raise DirectSEMError("unsupported_model", f"'{estimator.name}' takes no 'level:' blocks.")
+    estimator.accept(estimator.table_for(table), method)
+
+
 def named(name: str) -> type[Estimator[Any]]:
     if name not in ESTIMATORS:
         raise DirectSEMError(
@@ -42,7 +59,7 @@ def refusals(table: Table, names: Iterable[str] = ESTIMATORS) -> dict[str, Direc
     found = {}
     for name in names:
         try:
-            ESTIMATORS[name].accept(ESTIMATORS[name].table_for(table), Method())
+            accept(ESTIMATORS[name], table, Method())
         except DirectSEMError as error:
             found[name] = error
     return found
@@ -51,7 +68,7 @@ def refusals(table: Table, names: Iterable[str] = ESTIMATORS) -> dict[str, Direc
 def require_accepted(table: Table, settings: Settings) -> None:
     """A refusal names the estimators that would serve."""
     try:
-        settings.estimator.accept(settings.estimator.table_for(table), settings.method)
+        accept(settings.estimator, table, settings.method)
     except DirectSEMError as error:
         refused = refusals(table)
         usable = [name for name in ESTIMATORS if name not in refused]

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from directsem.estimators.base import Estimator, Settings, Solution, Statistics
+from directsem.estimators.registry import suited
 from directsem.inference.quantities import quantities_of
 from directsem.model.table import Table
 from directsem.moments.sample import Sample
@@ -45,6 +46,8 @@ class Fit:
         self.sample, self.groups = estimator.sample, estimator.groups
         self.quantities = quantities = quantities_of(self.table)
         self.companion = Fit(companion) if (companion := estimator.companion()) else None
+        self.imputed: Sequence[Fit] = ()
+        """Of a pooled fit, that of each data set."""
         self.linearized: dict[bool, Any] = {}
         """Kept by `sandwich.linearize`."""
         self._standardized = quantities.std_varying[: 0 if self.companion else None]
@@ -63,6 +66,7 @@ class Fit:
 
     @classmethod
     def of(cls, table: Table, sample: Sample, settings: Settings) -> Self:
+        settings = replace(settings, estimator=suited(settings.estimator, table))
         return cls(settings.estimator(settings.estimator.table_for(table), sample, settings))
 
     @property
@@ -76,6 +80,8 @@ class Fit:
         if isinstance(estimator, kind):
             return estimator
         se = "standard" if settings.se == "standard" == kind.default_se else "robust"
+        # With levels, the request's choice says how far a sandwich can be trusted.
+        se = settings.se if table.two_level else se
         settings = replace(
             settings, name=kind.name, estimator=kind, method=Method.model_construct(**method), se=se
         )
@@ -98,6 +104,10 @@ class Fit:
     @cached_property
     def point(self) -> Point:
         return self.evaluate(*self.estimator.estimated)
+
+    @cached_property
+    def linear(self) -> Array:
+        return self.estimator.linear
 
     def _together(self, points: Sequence[Point]) -> Array:
         both = np.vstack([*(point.outputs for point in points), points[0].status])

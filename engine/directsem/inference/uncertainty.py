@@ -4,8 +4,9 @@ Arrays are (replications, estimates, columns). Linear combinations act on both k
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
@@ -26,18 +27,31 @@ class Summary:
     """Below 1 - level exactly where the interval excludes the null value."""
     crossing: Array | None = None
     used: Array | None = None
+    df: Array | None = None
+    fmi: Array | None = None
+    """These two are given for pooled imputations."""
 
 
-def critical_value(level: float, df: int | None) -> float:
+def barnard_rubin(share: Array, count: int, complete_df: float) -> tuple[Array, Array]:
+    """The degrees of freedom of Barnard and Rubin (1999), and the fraction of missing information.
+
+    `share` is λ = (1 + 1/m) B / T, for a `count` of m imputations. Then 1/df = λ² / (m - 1) + 1/df_obs.
+    """
+    observed = (complete_df + 1) / (complete_df + 3) * complete_df * (1 - share)
+    df = 1 / (share**2 / (count - 1) + 1 / observed)
+    return df, share + (1 - share) * 2 / (df + 3)
+
+
+def critical_value(level: float, df: Array | int | None) -> Any:
     tail = (1 + level) / 2
-    return float(special.ndtri(tail) if df is None else special.stdtrit(df, tail))
+    return special.ndtri(tail) if df is None else special.stdtrit(df, tail)
 
 
-def two_sided_p(z: Array, df: int | None) -> Array:
+def two_sided_p(z: Array, df: Array | int | None) -> Array:
     return 2 * (special.ndtr(-np.abs(z)) if df is None else special.stdtr(df, -np.abs(z)))
 
 
-def wald_p(distance: Array, se: Array, df: int | None) -> Array:
+def wald_p(distance: Array, se: Array, df: Array | int | None) -> Array:
     return two_sided_p(distance / np.where(se > 0, se, np.nan), df)
 
 
@@ -83,28 +97,43 @@ def _linearized(function: Callable[[Array], Array], values: Array, index: Array,
 
 
 @dataclass(frozen=True)
+class Between:
+    """The part of a pooled covariance that comes from the imputations, as a root with a column for each."""
+
+    root: Array
+    complete_df: float
+
+    def degrees(self, variance: Array) -> tuple[Array, Array]:
+        share = np.minimum(or_zero(np.vecdot(self.root, self.root) / variance), 1 - 1e-6)
+        return barnard_rubin(share, self.root.shape[-1], self.complete_df)
+
+
+@dataclass(frozen=True)
 class Uncertainty:
     """The covariance of the estimates is `columns` times its transpose."""
 
     center: Array
     columns: Array
     df: int | None
+    between: Between | None = field(default=None, kw_only=True)
+
+    def _moved(self, center: Array, columns: Array, linear: Callable[[Array], Array]) -> Self:
+        """`linear` takes any other roots along."""
+        between = self.between and replace(self.between, root=linear(self.between.root))
+        return replace(self, center=center, columns=columns, between=between)
 
     def linear(self, index: Array, weights: Array) -> Self:
         """Weighted sums of the estimates in each row of `index`. A negative position is left out."""
-        return replace(
-            self,
-            center=_combined(self.center, index, weights),
-            columns=_combined(self.columns, index, weights),
-        )
+        linear = partial(_combined, index=index, weights=weights)
+        return self._moved(linear(self.center), linear(self.columns), linear)
 
     def polynomial(self, function: Callable[[Array], Array], values: Array, index: Array) -> Self:
         """Of a polynomial in `values`, which stand at `index` in the first replication or are constants.
 
         `function` takes (values, batch) to (results, batch).
         """
-        columns = _linearized(function, values, index, self.columns)
-        return replace(self, center=function(values[:, None]).T, columns=columns)
+        linear = partial(_linearized, function, values, index)
+        return self._moved(function(values[:, None]).T, linear(self.columns), linear)
 
     def covariance(self, index: Array) -> Array:
         """Of some estimates of the first replication. A negative position is a constant."""
@@ -114,12 +143,16 @@ class Uncertainty:
     @property
     def is_wald(self) -> bool:
         """Whether intervals and tests follow from the covariance alone."""
-        return True
+        return self.between is None
 
     def summary(self, level: float, null: Array | float = 0.0) -> Summary:
         se = np.sqrt(np.vecdot(self.columns, self.columns))
-        reach = critical_value(level, self.df) * se
-        return Summary(se, self.center - reach, self.center + reach, wald_p(self.center - null, se, self.df))
+        own, fmi = self.between.degrees(se**2) if self.between else (None, None)
+        df = self.df if own is None else own
+        reach = critical_value(level, df) * se
+        return Summary(
+            se, self.center - reach, self.center + reach, wald_p(self.center - null, se, df), df=own, fmi=fmi
+        )
 
 
 @dataclass(frozen=True)
@@ -130,14 +163,15 @@ class Draws(Uncertainty):
     jackknife: Array | None = None
     """Deviations of the jackknife, for BCa's acceleration."""
 
-    def linear(self, index: Array, weights: Array) -> Self:
-        jackknife = None if self.jackknife is None else _combined(self.jackknife, index, weights)
-        return replace(super().linear(index, weights), jackknife=jackknife)
+    def _moved(self, center: Array, columns: Array, linear: Callable[[Array], Array]) -> Self:
+        jackknife = None if self.jackknife is None else linear(self.jackknife)
+        return replace(super()._moved(center, columns, linear), jackknife=jackknife)
 
     def polynomial(self, function: Callable[[Array], Array], values: Array, index: Array) -> Self:
         draws = function(np.where(index[:, None] >= 0, self.columns[0, index], values[:, None]))
-        jackknife = None if self.jackknife is None else _linearized(function, values, index, self.jackknife)
-        return replace(self, center=function(values[:, None]).T, columns=draws[None], jackknife=jackknife)
+        return self._moved(
+            function(values[:, None]).T, draws[None], partial(_linearized, function, values, index)
+        )
 
     def covariance(self, index: Array) -> Array:
         draws = np.where(index[:, None] >= 0, self.columns[0, index], 0.0)
@@ -147,7 +181,7 @@ class Draws(Uncertainty):
 
     @property
     def is_wald(self) -> bool:
-        return self.interval == "normal"
+        return self.interval == "normal" and super().is_wald
 
     def summary(self, level: float, null: Array | float = 0.0) -> Summary:
         count = self.columns.shape[-1]
@@ -157,20 +191,34 @@ class Draws(Uncertainty):
             deviations = or_zero(self.jackknife.reshape(len(center), -1))
             acceleration = or_zero(-(deviations**3).sum(axis=1) / (6 * (deviations**2).sum(axis=1) ** 1.5))
         nulls = np.broadcast_to(null, self.center.shape).ravel()
+        own, fmi = (
+            self.between.degrees(np.ma.masked_invalid(self.columns).var(axis=-1, ddof=1).filled(np.nan))
+            if self.between
+            else (None, None)
+        )
         parts = [
-            self._summary(draws[s], center[s], acceleration[s], nulls[s], level)
+            self._summary(
+                draws[s], center[s], acceleration[s], nulls[s], level, self.df if own is None else own[0, s]
+            )
             for s in stretches(len(center), 2**17 // count)
         ]
-        return Summary(
-            *(np.concatenate(each).reshape(self.center.shape) for each in zip(*parts, strict=True))
+        se, lower, upper, p, crossing, used = (
+            np.concatenate(each).reshape(self.center.shape) for each in zip(*parts, strict=True)
         )
+        return Summary(se, lower, upper, p, crossing, used, own, fmi)
 
     @quietly
     def _summary(
-        self, draws: Array, center: Array, acceleration: Array, null: Array, level: float
+        self,
+        draws: Array,
+        center: Array,
+        acceleration: Array,
+        null: Array,
+        level: float,
+        df: Array | int | None,
     ) -> tuple[Array, ...]:
         """p is 1 less the level at which an end of the interval reaches `null` (Hall 1992)."""
-        ordered, z = np.sort(draws, axis=1), critical_value(level, self.df)
+        ordered, z = np.sort(draws, axis=1), critical_value(level, df)
         deviations, used = ordered - center[:, None], np.full(len(center), draws.shape[1])
         if np.isnan(deviations[:, -1]).any():
             absent = np.isnan(deviations)
@@ -182,9 +230,9 @@ class Draws(Uncertainty):
             row.searchsorted(0.0, "right") if c >= 0 else n - row.searchsorted(0.0)
             for row, c, n in zip(ordered, center, used, strict=True)
         ]
-        crossing, ends = np.array(opposite) / size, np.array([[-z], [z]])
+        crossing, ends = np.array(opposite) / size, np.reshape([-z, z], (2, -1))
         if self.interval == "normal":
-            return se, center - z * se, center + z * se, wald_p(center - null, se, self.df), crossing, used
+            return se, center - z * se, center + z * se, wald_p(center - null, se, df), crossing, used
         reached = 2 * center - null if self.interval == "basic" else null
         scores = special.ndtri(quantile_shares(ordered, used, reached))
         if self.interval == "bca":
@@ -203,7 +251,7 @@ class Draws(Uncertainty):
         lower, upper = low + (position - floor) * (high - low)
         if self.interval == "basic":
             lower, upper = 2 * center - upper, 2 * center - lower
-        p = two_sided_p(np.maximum(np.maximum(scores[0], -scores[1]), 0.0), self.df)
+        p = two_sided_p(np.maximum(np.maximum(scores[0], -scores[1]), 0.0), df)
         # B draws cannot show a p below 1 / (B + 1), but too few for the level must not change the verdict.
         p = np.maximum(p, np.minimum(1 / (size + 1), (1 - level) / 2))
         return se, lower, upper, np.where(np.isnan(lower + upper), np.nan, p), crossing, used

@@ -39,6 +39,10 @@ def settled(request: InvarianceRequest) -> InvarianceRequest:
         (not (request.group or request.waves), "needs 'group' or 'waves'"),
         (request.moments, "needs rows of data, not 'moments'"),
         (request.estimator not in (None, estimator), f"has the 'estimator' '{estimator}' for these items"),
+        (
+            request.imputation or request.plausible_values,
+            "takes no imputations. Compare its steps as 'models'",
+        ),
         (request.group_equal, "sets 'group_equal' itself, step by step"),
         (request.model_type != "sem", "takes no 'model_type'"),
         (request.probe or request.center is not None, "has no products, so it takes no 'probe' or 'center'"),
@@ -64,10 +68,14 @@ class InvariancePlan(Plan):
         if columns is None:
             raise invalid("A test of invariance needs data.")
         draft, waves = drafted(request, limits)[1], tuple(map(tuple, request.waves))
+        if draft.two_level:
+            raise invalid(
+                "A test of invariance takes no 'level:' blocks. Compare 'models' with and without the ties."
+            )
         if not draft.latent:
             raise invalid("A test of invariance needs a factor, such as 'f =~ x1 + x2 + x3'.")
         configural(draft, waves, draft.reading)
-        (settings,) = methods_of(request, str(request.estimator), limits)
+        (settings,) = methods_of(request, draft, str(request.estimator), limits)
         # With a reference group, the groups come in lavaan's order.
         ordering = compile_model(request.model, limits, replace(draft.reading, group_equal=("intercepts",)))
         intake = from_columns(request, ordering, needs_of(draft, [settings]), columns, limits)

@@ -1,7 +1,6 @@
 """The plan of a comparison of models: each one's fit, on the rows that all can use."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import accumulate, combinations
 
 import numpy as np
@@ -14,6 +13,7 @@ from directsem.diagnostics.reference import reference_fit
 from directsem.errors import DirectSEMError, invalid, listing
 from directsem.jobs.fit_plan import FitPlan
 from directsem.jobs.plan import Chunk, Plan
+from directsem.jobs.pooled_plan import PooledPlan, fit_plan, naming
 from directsem.jobs.preparing import drafted
 from directsem.limits import Limits
 from directsem.model.compile import as_in_lavaan
@@ -29,15 +29,6 @@ from directsem.schema.steps import ModelPair, Step
 _NOTICES = {"equivalent": "equivalent_models", "different_variables": "different_variables"}
 
 
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except DirectSEMError as error:
-        error.detail = f"Model '{name}': {error.detail}"
-        raise
-
-
 def fit_requests(request: CompareRequest, limits: Limits) -> dict[str, FitRequest]:
     """One for each model. The estimator defaults to the one whose fit is tested."""
     shared = {
@@ -47,7 +38,7 @@ def fit_requests(request: CompareRequest, limits: Limits) -> dict[str, FitReques
         raise invalid("A comparison of models exports no draws. Leave out 'bootstrap.keep_draws'.")
     found, used = {}, set[str]()
     for name, model in request.models.items():
-        with _naming(name):
+        with naming(f"Model '{name}'"):
             own, table = drafted(FitRequest.model_construct(**shared, model=model, cases=False), limits)
             if table.products and not as_in_lavaan(table).columns:
                 raise invalid("Models with products of factors have no test of fit to compare. Use 'wald'.")
@@ -75,10 +66,12 @@ class ModelsPlan(Plan):
     def __init__(self, request: CompareRequest, columns: Columns | None, limits: Limits) -> None:
         requests = fit_requests(request, limits)
 
-        def planned(only: Array | None = None, **changes: object) -> Iterator[tuple[str, FitPlan]]:
+        def planned(
+            only: Array | None = None, **changes: object
+        ) -> Iterator[tuple[str, FitPlan | PooledPlan]]:
             for name, own in requests.items():
-                with _naming(name):
-                    yield name, FitPlan(own.model_copy(update=changes), columns, limits, only)
+                with naming(f"Model '{name}'"):
+                    yield name, fit_plan(own.model_copy(update=changes), columns, limits, only)
 
         self.plans, self.lost = dict(planned()), 0
         intakes = [plan.intake for plan in self.plans.values()]
@@ -112,14 +105,14 @@ class ModelsPlan(Plan):
         fits, models = dict[str, FitResult](), dict[str, Assessed]()
         starts = accumulate((len(plan.chunk_sizes) for plan in self.plans.values()), initial=0)
         for (name, plan), start in zip(self.plans.items(), starts, strict=False):
-            with _naming(name):
+            with naming(f"Model '{name}'"):
                 result = plan.finish([chunks[start + index] for index in range(len(plan.chunk_sizes))])
                 if isinstance(reference := reference_fit(plan.fits[0]), str):
                     raise DirectSEMError(
                         "no_overall_fit", f"It has no fit by ML or DWLS to test. {reference}"
                     )
             assert isinstance(result, FitResult)
-            fits[name], models[name] = result, Assessed(reference, result.fit)
+            fits[name], models[name] = result, Assessed(reference, result.fit, result.imputations or 0)
         models = dict(sorted(models.items(), key=lambda pair: pair[1].df))
         pairs = [compared((a, b), models[a], models[b]) for a, b in combinations(models, 2)]
         notices = [

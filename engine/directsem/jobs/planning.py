@@ -7,14 +7,16 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from directsem.data.columns import Columns
+from directsem.data.imputations import numbering_columns, plausible_sets
 from directsem.data.prepare import source_names, visible_names
 from directsem.data.screening import require_known
 from directsem.data.survey import design_columns
-from directsem.errors import DirectSEMError, invalid
+from directsem.errors import DirectSEMError, invalid, listing
 from directsem.jobs.fit_plan import FitPlan
 from directsem.jobs.invariance_plan import InvariancePlan, settled
 from directsem.jobs.models_plan import ModelsPlan, fit_requests
 from directsem.jobs.plan import Chunk, Plan
+from directsem.jobs.pooled_plan import fit_plan
 from directsem.jobs.preparing import drafted, first_needs
 from directsem.jobs.study_plan import StudyPlan
 from directsem.limits import ACCEPTED, DEFAULT_LIMITS, Limits
@@ -41,8 +43,24 @@ def needed_columns(
     others = design_columns(request) + [
         ("auxiliary" if n in (request.auxiliary or ()) else "instruments", n) for n in further
     ]
-    require_known(table, others, visible_names(request.prepare, stored_names))
-    return source_names(request.prepare, [*table.inputs, *(name for _, name in others)], stored_names)
+    visible, plausible = visible_names(request.prepare, stored_names), request.plausible_values
+    if idle := plausible.keys() - {*table.inputs, *further}:
+        raise invalid(f"'plausible_values' names {listing(sorted(idle))}, which the model does not have.")
+    others += [("plausible_values", name) for names in plausible.values() for name in names]
+    others += [("imputation", request.imputation)] if request.imputation else []
+    require_known(table, others, [*visible, *plausible])
+    wanted = [
+        name
+        for name in (*table.inputs, *(name for _, name in others))
+        if name not in plausible or name in visible
+    ]
+    # These show whether the request overlooks imputations.
+    wanted += [name for names in plausible_sets(table.inputs, visible).values() for name in names]
+    return list(
+        dict.fromkeys(
+            [*source_names(request.prepare, wanted, stored_names), *numbering_columns(stored_names)]
+        )
+    )
 
 
 def plan(request: Request, columns: Columns | None = None, limits: Limits = DEFAULT_LIMITS) -> Plan:
@@ -51,7 +69,9 @@ def plan(request: Request, columns: Columns | None = None, limits: Limits = DEFA
     if isinstance(request, CompareRequest) and request.models:
         return ModelsPlan(request, columns, limits)
     if not isinstance(request, StudyRequest):
-        return FitPlan(request, columns, limits)
+        if columns is not None and (request.imputation or request.plausible_values):
+            columns = {name: columns[name] for name in needed_columns(request, list(columns), limits)}
+        return fit_plan(request, columns, limits)
     if columns is not None:
         raise invalid("A study simulates its own data, so it takes none.")
     return StudyPlan(request, limits)
@@ -63,7 +83,9 @@ def case_figures(request: dict[str, Any], columns: Columns | None) -> dict[str, 
     if request.get("kind", "fit") != "fit" or columns is None:
         raise DirectSEMError("no_cases", "Only a single fit to rows of data has figures for its cases.")
     with one_thread():
-        own = FitPlan(FitRequest.model_validate(request), columns, ACCEPTED)
+        own = fit_plan(FitRequest.model_validate(request), columns, ACCEPTED)
+        if not isinstance(own, FitPlan) or own.fits[0].table.two_level:
+            raise DirectSEMError("no_cases", "Cases are not examined with two levels or with imputations.")
         return own.cases().table(own.intake.rows.received)
 
 

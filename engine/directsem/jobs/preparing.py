@@ -11,6 +11,7 @@ from directsem.data.survey import design_columns
 from directsem.errors import invalid
 from directsem.estimators.base import Settings
 from directsem.estimators.default import candidates, choose
+from directsem.estimators.likelihood.levels import ROBUST_CLUSTERS
 from directsem.estimators.registry import require_accepted
 from directsem.estimators.settings import needs_of, resolve
 from directsem.limits import Limits
@@ -24,12 +25,16 @@ from directsem.schema.request import CompareRequest, DataAnalysis
 _CHOSEN = "(rows chosen)"
 
 
-def methods_of(request: DataAnalysis, default: str, limits: Limits) -> list[Settings]:
+def methods_of(
+    request: DataAnalysis, table: Table, default: str, limits: Limits, clusters: int = 0
+) -> list[Settings]:
     """Each estimator's settings, refusing errors that the data or the design do not allow."""
     comparing, design = (
         isinstance(request, CompareRequest),
         [o for o, _ in design_columns(request) if o != "group"],
     )
+    if table.two_level:
+        design = [option for option in design if option != "cluster"]
     default_se = (
         "standard"
         if request.moments
@@ -37,6 +42,8 @@ def methods_of(request: DataAnalysis, default: str, limits: Limits) -> list[Sett
         if request.replicate_weights
         else "bootstrap"
         if comparing
+        else ("standard" if not design and clusters < ROBUST_CLUSTERS else "robust")
+        if table.two_level
         else None
     )
     methods = resolve(
@@ -79,7 +86,7 @@ def drafted[Request: DataAnalysis](request: Request, limits: Limits) -> tuple[Re
 def first_needs(request: DataAnalysis, table: Table, limits: Limits) -> Needs:
     """Of the estimators named, or of the first that the default would try."""
     return needs_of(
-        table, methods_of(request, request.estimator or candidates(request, table)[0].name, limits)
+        table, methods_of(request, table, request.estimator or candidates(request, table)[0].name, limits)
     )
 
 
@@ -107,9 +114,14 @@ def _among(
 
 
 def prepared(
-    request: DataAnalysis, draft: Table, columns: Columns | None, limits: Limits, only: Array | None = None
+    request: DataAnalysis,
+    draft: Table,
+    columns: Columns | None,
+    limits: Limits,
+    only: Array | None = None,
+    like: Intake | None = None,
 ) -> Prepared:
-    """`only` marks the rows that may be used."""
+    """`only` marks the rows that may be used. `like` is of another imputation of these data."""
 
     def take(needs: Needs) -> tuple[Intake, Table]:
         if request.moments:
@@ -117,7 +129,7 @@ def prepared(
         elif only is not None:
             intake = _among(only, request, draft, needs, columns or {}, limits)
         else:
-            intake = from_columns(request, draft, needs, columns or {}, limits)
+            intake = from_columns(request, draft, needs, columns or {}, limits, like)
         return intake, compile_model(request.model, limits, intake.reading)
 
     if (columns is None) == (request.moments is None):
@@ -125,8 +137,8 @@ def prepared(
     intake, table = take(needs := first_needs(request, draft, limits))
     name, reason = request.estimator or "", None
     if not name:
-        name, reason = choose(request, table, min(intake.sample.counts))
-    methods = methods_of(request, name, limits)
+        name, reason = choose(request, table, min(intake.sample.counts), bool(intake.rows.missing_cells))
+    methods = methods_of(request, table, name, limits, intake.sample.design.occupied)
     if intake.rows.missing_cells and needs_of(draft, methods) != needs:
         intake, table = take(needs_of(draft, methods))
     sample = intake.sample

@@ -52,8 +52,7 @@ class SmallSampleDict(TypedDict, total=False):
 
 class MethodDict(TypedDict, total=False):
     estimator: Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | None
-    """The default is `croon` where it can take the model, and otherwise `ml`, or `dwls` for ordinal
-    items."""
+    """The default is `croon` where it can take the model, and otherwise `ml`, `dwls` or `lms`."""
     se: Literal["standard", "robust", "bootstrap", "jackknife", "replicate", "none"] | None
     """The default is `standard`; `bootstrap` for ridge; `robust` for `ml`, `dwls` and under a survey
     design."""
@@ -170,6 +169,11 @@ class DataAnalysisDict(AnalysisDict, total=False):
     finite_population: str | None
     """Column with each stratum's number of clusters (without `cluster`, of rows) in the population."""
     replicate_weights: ReplicateWeightsDict | ReplicateWeights | None
+    imputation: str | None
+    """Column that numbers stacked imputed data sets. The original data, numbered 0, are left out."""
+    plausible_values: Mapping[str, list[str]]
+    """For a variable of the model, the columns of its plausible values.  Several variables pair up by
+    position."""
     group: str | None
     """Column that splits the rows into groups, each with its own estimates."""
     group_equal: Sequence[
@@ -216,6 +220,8 @@ class FitOptions(DataAnalysisDict, total=False):
     """Equalities among labels to test jointly, such as `a == b` and `c == 0`."""
     cases: bool
     """Whether to look for rows that stand out. None is ever removed."""
+    extras: Sequence[Literal["covariance", "modification_indices"]]
+    """Large parts of the result, which are otherwise left out."""
 
 
 class NamedMethodDict(MethodDict, total=False):

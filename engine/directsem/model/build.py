@@ -19,8 +19,9 @@ from directsem.model.constraints import (
 )
 from directsem.model.defaults import Defaults, Key, Roles, distinct
 from directsem.model.groups import count_groups, equal_keys, labels_within, stated_for
+from directsem.model.levels import at_level, completed_levels
 from directsem.model.reading import Reading
-from directsem.model.statements import Definition, Parameter, Relation, Statements
+from directsem.model.statements import Definition, Parameter, Relation, Statements, plain_name
 from directsem.model.table import OPERATORS, Table
 from directsem.model.tokens import quote
 
@@ -149,7 +150,9 @@ def _completed(
     """Each group's parameters with their defaults, and the first group's roles."""
     found, every = [], list[Roles]()
     for group in range(count_groups(statements, reading)):
-        stated = distinct(stated_for(statements, reading, group))
+        terms = stated_for(statements, reading, group)
+        levels = completed_levels(terms, reading, group) if statements.two_level else None
+        stated = distinct(at_level(p, p.level) if p.level else p for p in terms)
         every.append(roles := Roles(list(stated.values()), reading))
         limits.enforce("max_model_variables", len(roles.observed), "The number of observed variables")
         limits.enforce("max_model_variables", len(roles.latent), "The number of factors")
@@ -159,8 +162,8 @@ def _completed(
                 f"Every 'group:' block needs the same variables, and {listing(sorted(odd))} are not in all.",
             )
         if reading.groups:
-            _require_clear_labels(list(stated.values()), {*roles.observed, *roles.latent})
-        found.append(Defaults(stated, roles, reading, group).completed())
+            _require_clear_labels(list(stated.values()), {*map(plain_name, (*roles.observed, *roles.latent))})
+        found.append(levels or Defaults(stated, roles, reading, group).completed())
         limits.enforce(
             "max_model_parameters",
             sum(map(len, found)),

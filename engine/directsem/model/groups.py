@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from directsem.errors import invalid, listing
 from directsem.limits import Limits
 from directsem.model.defaults import Key, Roles
+from directsem.model.levels import at_level
 from directsem.model.reading import Reading
 from directsem.model.statements import Parameter, Statements, merged
 from directsem.model.syntax import parse
@@ -88,7 +89,9 @@ def equal_keys(parameters: Sequence[Parameter], roles: Roles, reading: Reading, 
         }
     for text in reading.group_partial:
         for p in parse(text, limits).parameters:
-            if p.key not in keys and reading.groups:
+            # With levels it frees the parameter at each.
+            named = {p.key, at_level(p, 1).key, at_level(p, 2).key}
+            if keys.isdisjoint(named) and reading.groups:
                 raise invalid(f"'group_partial' names '{p}', which 'group_equal' does not tie.")
-            keys.discard(p.key)
+            keys -= named
     return keys

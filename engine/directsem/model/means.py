@@ -57,6 +57,11 @@ class Means:
 
     def _metric(self, values: Array, covariance: Array) -> Array:
         effects = self.network.total(values)[: len(covariance)]
+        if self.table.two_level:
+            # Only the sum of a column's two parts has a mean in the data.
+            parts = self.table.parts_of_columns[..., None]
+            effects = stacks.multiply(parts, effects)
+            covariance = stacks.multiply(stacks.multiply(parts, covariance), stacks.transposed(parts))
         usable = stacks.is_definite(covariance)
         variances = np.abs(stacks.diagonal(covariance))
         unweighted = stacks.identity(len(covariance), covariance) * np.where(variances > 0, variances, 1.0)

@@ -6,7 +6,21 @@ from functools import cached_property
 from directsem.model.expressions import Expression
 from directsem.model.tokens import NOWHERE, Place, quote
 
+_LEVEL_MARKS = {1: "\u2009(within)", 2: "\u2009(between)"}
 _MODIFIERS = ("label", "value", "start", "lower", "upper")
+
+
+def marked_name(name: str, level: int | None) -> str:
+    """That of a variable's part at one level."""
+    return name + _LEVEL_MARKS[level] if name and level else name
+
+
+def level_of(name: str) -> int | None:
+    return next((level for level, mark in _LEVEL_MARKS.items() if name.endswith(mark)), None)
+
+
+def plain_name(name: str) -> str:
+    return name.removesuffix(_LEVEL_MARKS[1]).removesuffix(_LEVEL_MARKS[2])
 
 
 @dataclass(frozen=True)
@@ -28,6 +42,7 @@ class Parameter:
     """The modifiers that c() gives each group."""
     block: str | None = None
     """The name of the `group:` block that it stands in."""
+    level: int | None = None
     default: bool = False
     """Added by the defaults, not named in the model."""
     scaled_by_default: bool = False
@@ -125,17 +140,24 @@ class Statements:
         return list(dict.fromkeys(p.block for p in self.parameters if p.block is not None))
 
     @property
+    def two_level(self) -> bool:
+        return any(p.level for p in self.parameters)
+
+    @property
     def groups(self) -> int:
         """How many groups the model itself speaks of."""
         return max(1, len(self.blocks), *(len(p.each) for p in self.parameters))
 
     def syntax(self) -> str:
         lines: list[str] = []
-        previous, block = None, None
+        previous, block, level = None, None, None
         for parameter in self.parameters:
             if parameter.block != block:
-                previous, block = None, parameter.block
+                previous, block, level = None, parameter.block, None
                 lines.append(f"group: {quote(block or '')}")
+            if parameter.level != level:
+                previous, level = None, parameter.level
+                lines.append(f"level: {level}")
             head = f"{quote(parameter.lhs)} {parameter.op.removesuffix('1')} "
             if head == previous:
                 lines[-1] += " + " + parameter.syntax()

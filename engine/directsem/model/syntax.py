@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +12,7 @@ from directsem.errors import listing
 from directsem.limits import Limits
 from directsem.model.expressions import parse_expression
 from directsem.model.statements import Definition, Parameter, Relation, Statements, merged
-from directsem.model.tokens import NOWHERE, Cursor, quote, statements
+from directsem.model.tokens import NOWHERE, Cursor, Token, quote, statements
 from directsem.schema.model import ModelSpec, Term
 
 _REFUSED_OPERATORS = {
@@ -27,6 +27,26 @@ _REFUSED_MODIFIERS = {
 _RELATIONS = ("==", "<", ">", "<=", ">=")
 _NAME = ("name", "quoted")
 _WRAPPERS = {"start": "start", "lower": "lower", "upper": "upper", "label": "label", "equal": "label"}
+
+
+@dataclass(frozen=True)
+class _Block:
+    group: str | None = None
+    level: int | None = None
+
+    def entered(self, keyword: Token, name: str) -> _Block:
+        """As in lavaan, levels go by their order, whatever they are called."""
+        if keyword.text == "group":
+            return _Block(name)
+        if keyword.text != "level":
+            raise keyword.place.error("unsupported_syntax", f"'{keyword.text}:' blocks are not supported.")
+        if self.level == 2:
+            raise keyword.place.error("unsupported_syntax", "Three levels are not supported.")
+        if name.casefold() in (("1", "within") if self.level else ("2", "between")):
+            raise keyword.place.error(
+                "invalid_model", "The block 'level: 1' must come first, and then 'level: 2'."
+            )
+        return _Block(self.group, 2 if self.level else 1)
 
 
 def _is_call(cursor: Cursor, *names: str) -> bool:
@@ -115,7 +135,7 @@ def _term(cursor: Cursor, op: str, depth: int) -> Parameter:
     return term
 
 
-def _formula(cursor: Cursor, into: Statements, block: str | None, limits: Limits) -> None:
+def _formula(cursor: Cursor, into: Statements, block: _Block, limits: Limits) -> None:
     left = [(cursor.peek().place, _product(cursor, "a variable"))]
     while cursor.accept("+"):
         left.append((cursor.peek().place, _product(cursor, "a variable")))
@@ -133,11 +153,13 @@ def _formula(cursor: Cursor, into: Statements, block: str | None, limits: Limits
     # In a covariance, a product is one variable.
     terms = [replace(t, parts=(t.rhs,)) if op == "~~" else t for t in terms]
     into.parameters += [
-        replace(t, lhs=":".join(parts), lhs_place=at, block=block) for at, parts in left for t in terms
+        replace(t, lhs=":".join(parts), lhs_place=at, block=block.group, level=block.level)
+        for at, parts in left
+        for t in terms
     ]
 
 
-def _statement(cursor: Cursor, into: Statements, limits: Limits, block: str | None = None) -> str | None:
+def _statement(cursor: Cursor, into: Statements, limits: Limits, block: _Block) -> _Block:
     """Returns the block that the next statement stands in."""
     for token, following in pairwise(cursor.tokens):
         if token.kind in _REFUSED_OPERATORS:
@@ -147,13 +169,7 @@ def _statement(cursor: Cursor, into: Statements, limits: Limits, block: str | No
     kinds, first = {token.kind for token in cursor.tokens}, cursor.peek()
     place, depth = first.place, limits.max_expression_depth
     if first.kind == "name" and cursor.peek(1).kind == ":" and not kinds & {"~~", "~", "=~"}:
-        if first.text != "group":
-            raise place.error(
-                "unsupported_syntax",
-                f"'{first.text}:' blocks are not supported. For errors that allow for clusters, name the "
-                "option 'cluster'.",
-            )
-        return "".join(token.text for token in cursor.tokens[2:])
+        return block.entered(first, "".join(token.text for token in cursor.tokens[2:]))
     if ":=" in kinds:
         name = cursor.expect("a name for the defined parameter", *_NAME).text
         cursor.expect("':='", ":=")
@@ -194,7 +210,7 @@ def _from_spec(spec: ModelSpec, limits: Limits) -> Statements:
         cursors = statements(text, numbered=False)
         if len(cursors) != 1 or all(token.kind not in ops for token in cursors[0].tokens):
             raise NOWHERE.error("syntax_error", f"'{text}' must be a single statement with {listing(ops)}.")
-        _statement(cursors[0], found, limits)
+        _statement(cursors[0], found, limits, _Block())
     return found
 
 
@@ -202,7 +218,7 @@ def parse(model: str | ModelSpec, limits: Limits) -> Statements:
     size = len(model if isinstance(model, str) else model.model_dump_json(exclude_defaults=True))
     limits.enforce("max_model_characters", size, "The model's length")
     if isinstance(model, str):
-        found, block = Statements(), None
+        found, block = Statements(), _Block()
         for cursor in statements(model):
             block = _statement(cursor, found, limits, block)
     else:

@@ -1,5 +1,6 @@
 """The parameter table: every parameter of a model, in every group, with the constraints on them."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 
 from directsem.model.constraints import Constraint, Restriction, renumbered, restated
 from directsem.model.reading import Reading
-from directsem.model.statements import Definition, Parameter, Statements
+from directsem.model.statements import Definition, Parameter, Statements, level_of, plain_name
 from directsem.numerics.stacks import Array, or_zero
 
 OPERATORS = ("=~", "~", "~~", "~1", "|", "~*~")
@@ -57,7 +58,22 @@ class Table:
     @cached_property
     def inputs(self) -> list[str]:
         """The observed variables that are columns of the data."""
-        return [name for name in self.observed if name not in self.columns]
+        return list(dict.fromkeys(plain_name(name) for name in self.observed if name not in self.columns))
+
+    @cached_property
+    def two_level(self) -> bool:
+        return bool(self.observed and level_of(self.observed[0]))
+
+    @cached_property
+    def parts_of_columns(self) -> Array:
+        """(inputs, observed): 1 where a variable is a column's part at some level."""
+        return np.equal.outer(self.inputs, [*map(plain_name, self.observed)]) * 1.0
+
+    @cached_property
+    def moment_count(self) -> int:
+        """The means and covariances of one group's continuous variables."""
+        sizes = Counter(map(level_of, self.observed)).values()
+        return sum(p * (p + 1) // 2 for p in sizes) + len(self.inputs) + len(self.columns)
 
     @property
     def orders_groups(self) -> bool:

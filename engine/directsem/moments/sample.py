@@ -8,9 +8,11 @@ from typing import Literal
 
 import numpy as np
 
+from directsem.model.statements import level_of, marked_name, plain_name
 from directsem.moments.complete import Complete, Given
 from directsem.moments.design import Design
 from directsem.moments.em import ExpectationMaximization
+from directsem.moments.levels import TwoLevel
 from directsem.moments.pairwise import Pairwise
 from directsem.moments.polychoric_influence import PolychoricSource
 from directsem.moments.source import Features, Moments, Source, smoothed
@@ -106,6 +108,17 @@ class Sample:
         return replace(
             self, names=(*self.names, *new), values=values, center=np.vstack([self.center, center.T])
         )
+
+    def with_levels(self, parts: Sequence[str]) -> Sample:
+        """With a column for each of a two-level model's `parts`.
+
+        One that has a partner between has no mean.
+        """
+        if self.names == tuple(parts):
+            return self
+        sample = self.select([plain_name(name) for name in parts])
+        has_mean = [level_of(name) == 2 or marked_name(plain_name(name), 2) not in parts for name in parts]
+        return replace(sample, names=tuple(parts), center=sample.center * np.array(has_mean)[:, None])
 
     def repeated(self, tuned: Array, draws: int) -> Array:
         """Stretches a last axis over (groups x) replications to one over their draws too."""
@@ -236,6 +249,8 @@ class Sources:
         weights = None if sample.weights is None else sample.weights[span]
         if sample.covariance is not None:
             return Given(sample.covariance, sample.n, unbiased)
+        if level_of(sample.names[0]):
+            return TwoLevel(values, sample.names, np.asarray(sample.design.clusters)[span])
         if sample.categories:
             return PolychoricSource(values, weights, unbiased, sample.categories)
         if not sample.incomplete:

@@ -24,6 +24,7 @@ class Failure(IntEnum):
     SINGULAR_INFORMATION = 10
     EMPTY_CATEGORY = 11
     SEPARATION = 12
+    NO_BETWEEN_VARIANCE = 13
 
 
 EXPLANATIONS = {
@@ -60,6 +61,10 @@ EXPLANATIONS = {
     Failure.EMPTY_CATEGORY: (
         "An ordinal item has a category that no row of a group has, so it has no threshold there. Merge that "
         "category with its neighbour."
+    ),
+    Failure.NO_BETWEEN_VARIANCE: (
+        "A variable of level 2 varies no more between clusters than chance would make it. Keep it to level "
+        "1, or use 'ml'."
     ),
     Failure.SEPARATION: (
         "The covariates are collinear, or predict an ordinal item perfectly. Remove one, or merge rare "

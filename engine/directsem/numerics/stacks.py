@@ -215,6 +215,13 @@ def invert(a: Array) -> tuple[Array, Array]:
     return multiply(transposed(whitened), whitened), -2 * logs.sum(axis=0)
 
 
+def invert_present(a: Array, present: Array) -> tuple[Array, Array]:
+    """`invert` for the rows and columns that are `present`, (size, *batch), with zeros in the others."""
+    both = present[:, None] & present
+    inverse, log_determinant = invert(np.where(both, a, identity(len(both), both)))
+    return inverse * both, log_determinant
+
+
 def solve_general(a: Array, b: Array) -> Array:
     """a^-1 b for any square `a`, and NaN where it is singular."""
     matrices = batch_first(a)

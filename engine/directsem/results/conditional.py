@@ -19,6 +19,7 @@ from directsem.numerics.batching import stretches
 from directsem.numerics.stacks import Array
 from directsem.results.estimates import Estimates
 from directsem.results.moderators import Moderators, Point
+from directsem.schema.base import Notice
 from directsem.schema.estimates import Estimate
 from directsem.schema.probes import ConditionalEffect
 
@@ -162,3 +163,12 @@ def conditional_effects(estimates: Estimates, moderators: Moderators) -> list[Co
                 )
             )
     return found
+
+
+def about_routes(table: Table) -> Iterator[Notice]:
+    if table.products and not routes_of(table).complete:
+        yield Notice(
+            code="many_routes",
+            message=f"There are no conditional effects, as the model has a loop or over {MOST_ROUTES} "
+            "indirect routes.",
+        )

@@ -1,16 +1,19 @@
 """Estimates with their errors, tests and intervals, as rows of a result."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from directsem.diagnostics.hypotheses import contrast_test
 from directsem.inference.fit import Fit
 from directsem.inference.uncertainty import Summary, Uncertainty
 from directsem.model.constraints import labels_used
 from directsem.numerics.stacks import Array
+from directsem.schema.base import Test
 from directsem.schema.estimates import Difference, Effect, Parameter, RSquared
 
 Fields = dict[str, Any]
@@ -23,6 +26,11 @@ def contrast_pairs(count: int) -> list[tuple[int, int]]:
 
 def _at(values: Array, index: Array) -> Array:
     return np.where(index >= 0, values[0, index], np.nan)
+
+
+def _pooling(summary: Summary, index: Array) -> dict[str, Array]:
+    own = {"df": summary.df, "fmi": summary.fmi}
+    return {name: _at(values, index) for name, values in own.items() if values is not None}
 
 
 def as_rows(columns: dict[str, Array]) -> list[Fields]:
@@ -137,6 +145,7 @@ class Estimates:
                 se[fixed] = spread[fixed] = 0.0
                 lower[fixed] = upper[fixed] = self.est[g, fixed]
             columns = inferred(self.est[g], self.tested[g], se, (spread, lower, upper, p), self.debiased)
+            columns |= _pooling(summary, np.where(fixed, -1, tested))
             columns["std"] = fit.point.std[:, g, 0]
             columns |= {
                 name: _at(part, std)
@@ -162,29 +171,43 @@ class Estimates:
 
     def _sums(
         self, values: Array, index: Array, groups: Array, quantities: Array, weights: Array
-    ) -> tuple[Array, ...]:
-        """The sums, and their errors, intervals and p. Fixed terms have no place among the outputs."""
+    ) -> tuple[Array, Summary]:
+        """Fixed terms have no place among the outputs."""
         groups, quantities, weights = np.broadcast_arrays(groups, quantities, weights)
         terms, positions = values[groups, quantities] * weights, index[groups, quantities]
         constant = np.where(positions < 0, terms, 0.0).sum(axis=1)
         summary = self._summary(
-            self.uncertainty.linear(positions, weights) if self.uncertainty else None, len(terms), -constant
+            self.uncertainty and self.uncertainty.linear(positions, weights), len(terms), -constant
         )
-        lower, upper = summary.lower[0] + constant, summary.upper[0] + constant
-        return terms.sum(axis=1), summary.se[0], lower, upper, summary.p[0]
+        return terms.sum(axis=1), replace(
+            summary, lower=summary.lower + constant, upper=summary.upper + constant
+        )
 
     def intervals(self, groups: Array, quantities: Array, weights: Array) -> Array:
         """The ends of the intervals of `sums`, (2, sums)."""
-        ends = self._sums(self.tested, self.fit.tested_index, groups, quantities, weights)[2:]
-        est = (self.est[groups, quantities] * weights).sum(axis=-1)
+        summary = self._sums(self.tested, self.fit.tested_index, groups, quantities, weights)[1]
+        ends, est = (
+            (summary.lower[0], summary.upper[0], summary.p[0]),
+            (self.est[groups, quantities] * weights).sum(axis=-1),
+        )
         return np.array((widened(est, *ends) if self.debiased else ends)[:2])
+
+    def _derived(self, summarized: Callable[[Array, Array], tuple[Array, Summary]]) -> list[Fields]:
+        """`summarized` takes the quantities' values, and their places among the outputs."""
+        est, plain = summarized(self.est, self.fit.est_index)
+        tested, summary = (
+            summarized(self.tested, self.fit.tested_index) if self.fit.companion else (est, plain)
+        )
+        parts = [summary.se[0], summary.lower[0], summary.upper[0], summary.p[0]]
+        columns = inferred(est, tested, plain.se[0], parts, self.debiased)
+        return [
+            row | {"note": self._note(row)}
+            for row in as_rows(columns | _pooling(summary, np.arange(len(est))))
+        ]
 
     def sums(self, groups: Array, quantities: Array, weights: Array) -> list[Fields]:
         """One weighted sum for each row of the arguments, which broadcast to (sums, terms)."""
-        est, se, *_ = self._sums(self.est, self.fit.est_index, groups, quantities, weights)
-        tested, *summary = self._sums(self.tested, self.fit.tested_index, groups, quantities, weights)
-        rows = as_rows(inferred(est, tested, se, summary, self.debiased))
-        return [row | {"note": self._note(row)} for row in rows]
+        return self._derived(lambda values, index: self._sums(values, index, groups, quantities, weights))
 
     def polynomial(self, function: Callable[[Array], Array], group: int, rows: list[int]) -> list[Fields]:
         """The results of a polynomial in some parameters of a group, as `Uncertainty.polynomial` takes it."""
@@ -196,19 +219,25 @@ class Estimates:
                 self.uncertainty and self.uncertainty.polynomial(function, own, at), len(results)
             )
 
-        est, plain = summarized(self.est, self.fit.est_index)
-        tested, summary = (
-            summarized(self.tested, self.fit.tested_index) if self.fit.companion else (est, plain)
-        )
-        parts = [summary.se[0], summary.lower[0], summary.upper[0], summary.p[0]]
-        found = as_rows(inferred(est, tested, plain.se[0], parts, self.debiased))
-        return [row | {"note": self._note(row)} for row in found]
+        return self._derived(summarized)
 
     def covariance(self, groups: Array, quantities: Array) -> Array:
         """Of the values that tests use."""
         if self.uncertainty is None:
             return np.full((len(quantities),) * 2, np.nan)
         return self.uncertainty.covariance(self.fit.tested_index[groups, quantities])
+
+    def test(self, gaps: Array, contrast: Array, groups: Array, quantities: Array) -> Test:
+        """That `gaps` are zero, which move as `contrast` times those values."""
+        if self.uncertainty is None:
+            return Test(note='It needs standard errors, and "se" is "none".')
+        return contrast_test(gaps, contrast, self.fit.tested_index[groups, quantities], self.uncertainty)
+
+    def parameter_covariance(self) -> Array:
+        """Of `est`, in the order of `parameters`."""
+        listed = zip(self.fit.est_index, parameter_names(self.fit), strict=True)
+        index = np.concatenate([own[list(names)] for own, names in listed])
+        return self.uncertainty.covariance(index) if self.uncertainty else np.full((len(index),) * 2, np.nan)
 
     def parameters(self) -> list[Parameter]:
         table = self.fit.table

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,15 +10,18 @@ from directsem.diagnostics import products
 from directsem.diagnostics.bunching import about_bunched_items
 from directsem.diagnostics.fit_notices import about_instruments, about_tests
 from directsem.diagnostics.hausman import hausman
-from directsem.diagnostics.hypotheses import joint_test
+from directsem.diagnostics.levels import about_levels, level_fits
 from directsem.diagnostics.model_notices import about_weak_scales
 from directsem.diagnostics.overall_fit import overall_fit
+from directsem.diagnostics.pooled_tests import PooledTests
 from directsem.diagnostics.reference import reference_fit
 from directsem.diagnostics.residual_test import ResidualTest
 from directsem.diagnostics.suggestions import Suggestions
 from directsem.errors import DirectSEMError
+from directsem.estimators.likelihood.iterative import Iterative
+from directsem.estimators.likelihood.levels import TwoLevelML
 from directsem.inference.fit import Fit
-from directsem.inference.sandwich import analytic
+from directsem.inference.pooling import refitted
 from directsem.model.compile import without_group_equal
 from directsem.results.equations import LocalTests
 from directsem.results.estimates import Estimates
@@ -25,18 +29,13 @@ from directsem.schema.base import Notice, Test
 from directsem.schema.equations import Equation
 from directsem.schema.fit import OverallFit, Suggestion
 
-_NO_ERRORS = 'It needs standard errors, and "se" is "none".'
-
 
 def _product_test(estimates: Estimates) -> Test | None:
     fit = estimates.fit
-    rows = [row for row in fit.table.product_rows if fit.table.parameters[row].free]
-    if not rows or estimates.uncertainty is None:
-        return Test(note=_NO_ERRORS) if rows else None
-    groups, quantities = np.repeat(np.arange(fit.groups), len(rows)), np.tile(rows, fit.groups)
-    return joint_test(
-        estimates.tested[groups, quantities], estimates.covariance(groups, quantities), estimates.df
-    )
+    if not (rows := [row for row in fit.table.product_rows if fit.table.parameters[row].free]):
+        return None
+    places = np.repeat(np.arange(fit.groups), len(rows)), np.tile(rows, fit.groups)
+    return estimates.test(estimates.tested[places], np.eye(len(places[0])), *places)
 
 
 class Optional:
@@ -65,19 +64,13 @@ def equality_test(fit: Fit) -> Test | None:
         return None
     loose, rows = without_group_equal(table)
     try:
-        settings = fit.estimator.for_tests(fit.settings)
-        settings.estimator.accept(loose, settings.method)
-        free = Fit(settings.estimator(loose, fit.sample, settings))
-        estimates = Estimates(free, analytic(free, robust=fit.settings.se != "standard"))
+        fit.estimator.accept(loose, fit.settings.method)
+        estimates = Estimates(*refitted(fit, lambda own: own.widened(loose)))
     except DirectSEMError as error:
         return Test(note=f"The model without 'group_equal' has no fit. {error.detail}")
     places = np.repeat(np.arange(groups), len(rows)), np.tile(np.array(rows, dtype=int), groups)
     contrast = np.kron(np.hstack([-np.ones((groups - 1, 1)), np.eye(groups - 1)]), np.eye(len(rows)))
-    return joint_test(
-        contrast @ estimates.tested[places],
-        contrast @ estimates.covariance(*places) @ contrast.T,
-        estimates.df,
-    )
+    return estimates.test(contrast @ estimates.tested[places], contrast, *places)
 
 
 def _product_checks(estimates: Estimates, overall: OverallFit, optional: Optional) -> Iterator[Notice]:
@@ -91,7 +84,7 @@ def _product_checks(estimates: Estimates, overall: OverallFit, optional: Optiona
         checks["structural"] = lambda: products.structure(fit)
     if (
         fit.estimator.assumes_normal_factors
-        and not fit.table.ordinal
+        and not (fit.table.ordinal or fit.imputed)
         and any(set(parts) & set(fit.table.latent) for parts in fit.table.products)
     ):
         checks["normal_factors"] = lambda: products.normal_factors(fit)
@@ -107,16 +100,83 @@ class Judgement:
     equations: list[Equation]
     suggestions: list[Suggestion]
     warnings: list[Notice]
+    modification_indices: list[Suggestion] | None = None
 
 
-def judge(estimates: Estimates, optional: Optional) -> Judgement:
-    fit, estimator = estimates.fit, estimates.fit.estimator
-    reference = optional("The model's own fit", lambda: reference_fit(fit), "A matrix is singular.")
-    overall = optional("Overall fit", lambda: overall_fit(fit, reference), None) or overall_fit(
-        fit, "A matrix is singular."
+def _overall(fit: Fit, optional: Optional) -> tuple[Iterative | str, OverallFit]:
+    """The model's own fit or why there is none, and its tests. With imputations it is that of their stack."""
+    singular, pooled = "A matrix is singular.", None
+    each = [
+        optional("The model's own fit", partial(reference_fit, own), singular) for own in fit.imputed or [fit]
+    ]
+    fitted, reference = [own for own in each if not isinstance(own, str)], each[0]
+    if fit.imputed and len(fitted) < len(each):
+        reference = next(f"In data set {i}: {own}" for i, own in enumerate(each, 1) if isinstance(own, str))
+    elif fit.imputed:
+        pooled = PooledTests(fitted)
+        reference = pooled.stack if pooled.stack.minimum.converged[0] else "The stacked data sets have none."
+    overall = optional("Overall fit", lambda: overall_fit(fit, reference, pooled), None) or overall_fit(
+        fit, singular
     )
-    overall = overall.model_copy(update=estimator.own_fit())
+    return reference, overall if fit.imputed else overall.model_copy(update=fit.estimator.own_fit())
+
+
+def _levels(fit: Fit, reference: Iterative | str, overall: OverallFit) -> Judgement:
+    if isinstance(reference, TwoLevelML):
+        overall.levels = list(level_fits(reference, overall.scaling_factor or 1.0, len(fit.imputed) or 1))
+        overall.srmr = sum(own.srmr or 0.0 for own in overall.levels)
+    return Judgement(
+        overall, [], [], [*about_tests([], overall, [], [], False), *about_levels(overall.levels)]
+    )
+
+
+def _suggestions(reference: Iterative, scaling: float, every: bool = False) -> Suggestions:
+    paths, groups = reference.fitted_paths, reference.sample.group_names
+    return Suggestions(
+        reference.paths.table, paths, reference.tangent(), reference.binding, scaling, groups, every
+    )
+
+
+def _indices(fit: Fit, reference: Iterative, overall: OverallFit, every: bool) -> list[Suggestion]:
+    """All or the best. Those of stacked imputations count each row once."""
+    copies = len(fit.imputed) or 1
+    found = _suggestions(reference, (overall.scaling_factor or 1.0) * copies, every)
+    return [
+        own.model_copy(update={"unadjusted": (own.unadjusted or 0.0) / copies})
+        for own in (found.every() if every else found.overall())
+    ]
+
+
+def _pooled(fit: Fit, reference: Iterative | str, overall: OverallFit) -> Judgement:
+    rejected = overall.chi_square.p is not None and overall.chi_square.p < 0.05
+    found = (
+        _indices(fit, reference, overall, every=False) if rejected and not isinstance(reference, str) else []
+    )
+    return Judgement(overall, [], found, list(about_tests([], overall, found, [], False)))
+
+
+def judge(estimates: Estimates, optional: Optional, every_index: bool = False) -> Judgement:
+    fit = estimates.fit
+    reference, overall = _overall(fit, optional)
     overall.products = optional("The test of the products", lambda: _product_test(estimates), None)
+    if fit.table.two_level:
+        return _levels(fit, reference, overall)
+    found = (
+        _pooled(fit, reference, overall) if fit.imputed else _single(estimates, reference, overall, optional)
+    )
+    if every_index and not isinstance(reference, str):
+        found.modification_indices = _indices(fit, reference, overall, every=True)
+    found.warnings += about_bunched_items(fit)
+    if fit.table.products and estimates.uncertainty:
+        found.warnings += _product_checks(estimates, overall, optional)
+    return found
+
+
+def _single(
+    estimates: Estimates, reference: Iterative | str, overall: OverallFit, optional: Optional
+) -> Judgement:
+    """The tests that need one sample of one level."""
+    fit, estimator = estimates.fit, estimates.fit.estimator
     residuals, inflation = None, 1.0
     if not (fit.table.reading.thresholds or fit.table.restrictions):
         residuals = ResidualTest(estimator)
@@ -139,11 +199,8 @@ def judge(estimates: Estimates, optional: Optional) -> Judgement:
     ):
         groups = fit.sample.group_names
         if not isinstance(reference, str):
-            paths, scaling = reference.fitted_paths, overall.scaling_factor or 1.0
-            candidates = Suggestions(
-                reference.paths.table, paths, reference.tangent(), reference.binding, scaling, groups
-            )
-            implied = paths.implied(reference.space.values(reference.minimum.point))
+            candidates = _suggestions(reference, overall.scaling_factor or 1.0)
+            implied = reference.fitted_paths.implied(reference.space.values(reference.minimum.point))
         else:
             assert residuals
             free = np.zeros((0, residuals.space.size, 1))
@@ -161,7 +218,4 @@ def judge(estimates: Estimates, optional: Optional) -> Judgement:
     )
     if local and local.own:
         warnings += [*about_instruments(equations), *about_weak_scales(fit)]
-    warnings += about_bunched_items(fit)
-    if fit.table.products and estimates.uncertainty:
-        warnings += _product_checks(estimates, overall, optional)
     return Judgement(overall, equations, suggestions, warnings)

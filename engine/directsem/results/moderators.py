@@ -7,7 +7,9 @@ from itertools import islice, product
 
 import numpy as np
 
+from directsem.errors import invalid, listing
 from directsem.inference.fit import Fit
+from directsem.model.table import Table
 from directsem.numerics import stacks
 from directsem.numerics.stacks import Array, or_zero
 from directsem.schema.probes import Distribution
@@ -27,13 +29,26 @@ def shown(points: list[Point]) -> list[Point]:
     return [at for at in points if all(value in kept[name] for name, value in at.items())]
 
 
+def require_moderators(table: Table, given: Mapping[str, Sequence[float]]) -> None:
+    moderators = dict.fromkeys(name for parts in table.products for name in parts)
+    for name in given:
+        if name not in moderators:
+            if name in table.text_columns.values():
+                raise invalid(
+                    f"'probe' takes numbers, and '{name}' is text. Put it last in its product to get every "
+                    "level."
+                )
+            known = f"Those are {listing(moderators)}." if moderators else "The model has none."
+            raise invalid(f"'probe' names '{name}', which is not part of a product. {known}")
+
+
 def _moments(fit: Fit) -> tuple[dict[str, Array], dict[str, Array]]:
     """Each variable's mean and variance in each group.
 
     A factor's mean is in its scaling indicator's terms.
     """
     paths, table = fit.estimator.paths, fit.table
-    implied = paths.implied(fit.estimator.linear_values(fit.estimator.statistics))
+    implied = paths.implied(fit.linear)
     names = [*table.observed, *paths.parents]
     means = dict(zip(names, [*implied.mean, *implied.vectors[-1, len(paths.parents) : -1]], strict=True))
     variances = [*stacks.diagonal(implied.covariance), *stacks.diagonal(implied.parent_covariance)]

@@ -4,7 +4,7 @@ The outcome is a polynomial in the variables, so its value and its slope at any 
 sums of the equation's coefficients.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from itertools import permutations, product
 from typing import Any
 
@@ -12,9 +12,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 lazy from scipy.optimize import elementwise
 
-from directsem.errors import invalid, listing
 from directsem.inference.uncertainty import critical_value
-from directsem.model.table import Table
 from directsem.numerics.stacks import Array
 from directsem.results.estimates import Estimates
 from directsem.results.moderators import Moderators, shown
@@ -51,23 +49,10 @@ def _band_bounds(band: Callable[[Array], Array]) -> list[float]:
     return sorted(found.x.tolist())
 
 
-def require_moderators(table: Table, given: Mapping[str, Sequence[float]]) -> None:
-    moderators = dict.fromkeys(name for parts in table.products for name in parts)
-    for name in given:
-        if name not in moderators:
-            if name in table.text_columns.values():
-                raise invalid(
-                    f"'probe' takes numbers, and '{name}' is text. Put it last in its product to get every "
-                    "level."
-                )
-            known = f"Those are {listing(moderators)}." if moderators else "The model has none."
-            raise invalid(f"'probe' names '{name}', which is not part of a product. {known}")
-
-
 class Prober:
-    def __init__(self, estimates: Estimates, given: Mapping[str, Sequence[float]]) -> None:
+    def __init__(self, estimates: Estimates, moderators: Moderators) -> None:
         self.estimates, self.fit, self.table = estimates, estimates.fit, estimates.fit.table
-        self.moderators = moderators = Moderators(self.fit, given)
+        self.moderators = moderators
         self.origin, self.range = moderators.origin, moderators.range
         self.critical = critical_value(self.fit.settings.level, estimates.df)
 
@@ -205,9 +190,9 @@ class Prober:
             else note,
         )
 
-    def probes(self, given: Mapping[str, Sequence[float]]) -> list[Probe]:
+    def probes(self) -> list[Probe]:
         """A product's first variable is focal, unless values are given for that one alone."""
-        found = []
+        found, given = [], self.moderators.given
         for group, row in product(range(self.fit.groups), self.table.product_rows):
             names = list(dict.fromkeys(self.table.parameters[row].parts))
             pairs = list(permutations(names, 2)) or [(names[0], names[0])]

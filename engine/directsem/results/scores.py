@@ -182,6 +182,8 @@ def factor_scores(result: Result, model: Any, columns: Columns | None) -> dict[s
     fits = named_fits(result)
     if not all(fit.factors for fit in fits.values()):
         raise DirectSEMError("no_scores", "This model has no factors, so it has no factor scores.")
+    if any(fit.imputations or fit.factors[0].level for fit in fits.values()):
+        raise DirectSEMError("no_scores", "Factor scores are not given with two levels or with imputations.")
     intake, found = _intake(list(fits.values()), model, columns), dict[str, Array]()
     for prefix, fit in fits.items():
         parts = []

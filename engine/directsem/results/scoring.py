@@ -20,9 +20,9 @@ def category_means(cuts: Sequence[float | None]) -> Array:
 def scoring(fit: Fit, descriptives: Sequence[Descriptive]) -> list[Scoring]:
     """One for each group, or none if the fit has no factors or no rows."""
     estimator, observed = fit.estimator, fit.table.observed
-    if not fit.table.latent or fit.sample.covariance is not None:
+    if not fit.table.latent or fit.table.two_level or fit.imputed or fit.sample.covariance is not None:
         return []
-    linear, values = estimator.paths.table, estimator.linear_values(estimator.statistics)
+    linear, values = estimator.paths.table, estimator.linear
     moments, found = estimator.sources.base, []
     for g, group in enumerate(fit.sample.group_names):
         rows = [(linear.parameters[row], values[row, g]) for row in linear.rows("=~", "~", "~~", "~1")]

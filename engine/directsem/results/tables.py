@@ -8,7 +8,7 @@ from directsem.numerics.stacks import Array
 from directsem.results.scores import factor_scores
 from directsem.schema.results import Result
 
-_LEADING = ("model", "estimator", "n", "lhs", "op", "rhs", "label", "group")
+_LEADING = ("model", "estimator", "n", "lhs", "op", "rhs", "label", "level", "group")
 
 
 def _step_row(step: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _STEPS: dict[Severity, dict[str, str]] = {
         "instruments_span_rows": 'Use "instruments": "sums", or collect more rows.',
         "weak_block": "Do not interpret that factor's loadings or paths from this fit.",
         "no_companion": "Report no tests from this fit.",
+        "few_nodes": "Do not report these estimates until a simpler model settles.",
         "no_fit_at_step": "Fit that step's model alone, to see which part of it fails.",
     },
     "check": {
@@ -24,6 +25,14 @@ _STEPS: dict[Severity, dict[str, str]] = {
         "indices. Every later step takes this one as right.",
         "model_rejected": "Read the residual correlations, and change the model only where theory agrees. "
         "For a factor model, 'cutoffs' shows how large the misfit is.",
+        "structure_rejected": (
+            "Add the omitted paths that theory allows, and see whether your conclusions hold."
+        ),
+        "level_rejected": "Read the residual correlations between clusters, and revise that level.",
+        "one_plausible_value": "Fit again with that line.",
+        "bunched_items": "Fit again with that line, and trust the interaction only if it stays.",
+        "factors_not_normal": "Fit with that estimator too, and trust only the conclusions that both share.",
+        "omitted_squares": "Report the interaction both with and without the squares.",
         "no_overall_fit": "Judge the model by Browne's test and by the tests of its equations.",
         "not_invariant": "Read the wording of those items. If it explains the difference, run again with "
         "that 'group_partial', and report it as found in these data.",
@@ -56,6 +65,7 @@ _STEPS: dict[Severity, dict[str, str]] = {
     "info": {
         "outlying_cases": "Look those rows up in the data. Being unusual is no reason to remove a row.",
         "unequal_errors": "Report this. Comparing the factors' means and paths does not need equal errors.",
+        "many_routes": "Write the effects that you need as := lines.",
         "equivalent_models": "Choose between them by theory or by the study's design.",
         "common_rows": "Report this N for every model.",
         "merged_categories": "Mention the merging in your report.",

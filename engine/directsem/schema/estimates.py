@@ -3,6 +3,7 @@
 from typing import Literal
 
 from directsem.schema.base import Number, ParameterName, Record, Test
+from directsem.schema.measures import AtLevel
 
 
 class Estimate(Record):
@@ -16,6 +17,10 @@ class Estimate(Record):
     """From the interval's own method: it is below 1 - `level` exactly when the interval excludes 0."""
     ci_lower: Number = None
     ci_upper: Number = None
+    df: Number = None
+    """With imputations: Barnard and Rubin's degrees of freedom."""
+    fmi: Number = None
+    """With imputations: the fraction of missing information."""
     note: str | None = None
 
 
@@ -29,7 +34,7 @@ class StandardizedEstimate(Estimate):
     """The p that goes with the standardised interval."""
 
 
-class Parameter(StandardizedEstimate, ParameterName):
+class Parameter(StandardizedEstimate, AtLevel, ParameterName):
     """A row of the parameter table, with lavaan's names, scales and origins."""
 
     label: str | None = None
@@ -39,20 +44,20 @@ class Parameter(StandardizedEstimate, ParameterName):
     """Share of bootstrap draws on the other side of zero from `est`."""
 
 
-class Effect(StandardizedEstimate):
+class Effect(StandardizedEstimate, AtLevel):
     kind: Literal["direct", "indirect", "total"]
     source: str
     target: str
     group: str | None = None
 
 
-class RSquared(Record):
+class RSquared(AtLevel):
     name: str
     group: str | None = None
     value: Number
 
 
-class Difference(Estimate, ParameterName):
+class Difference(Estimate, AtLevel, ParameterName):
     """`second` minus `first`: two groups, or two estimators."""
 
     first: str
@@ -80,7 +85,7 @@ class BootstrapSummary(Record):
     """What p-values, bands and Johnson-Neyman bounds come from. Results of release 0.2.0 have `wald`."""
 
 
-class ComparedParameter(ParameterName):
+class ComparedParameter(AtLevel, ParameterName):
     label: str | None = None
     group: str | None = None
     estimates: dict[str, StandardizedEstimate]

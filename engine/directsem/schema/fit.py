@@ -50,6 +50,14 @@ class Quadrature(Record):
     enough: bool
 
 
+class LevelFit(Indices):
+    """One level's share of the model's misfit."""
+
+    level: int
+    chi_square: Test
+    srmr: Number
+
+
 class OverallFit(Indices):
     """The model's fit by ML, or with ordinal items by DWLS.
 
@@ -65,6 +73,8 @@ class OverallFit(Indices):
     unadjusted: Test | None = None
     """The plain statistic, where `chi_square` is scaled."""
     scaling_factor: Number = None
+    between_imputations: Number = None
+    """With imputations: what they add to the mean of the unscaled statistic. `scaling_factor` includes it."""
     baseline: Test | None = None
     plain: Indices | None = None
     """From the unscaled statistics."""
@@ -103,6 +113,8 @@ class OverallFit(Indices):
     normality.
     """
     quadrature: Quadrature | None = None
+    levels: list[LevelFit] = Field(default_factory=list)
+    """With two levels `srmr` is the sum of theirs, as in lavaan."""
     residuals: list[Matrix] = Field(default_factory=list)
     """Observed minus implied correlations."""
     note: str | None = None

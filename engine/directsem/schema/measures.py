@@ -9,6 +9,11 @@ from pydantic import Field
 from directsem.schema.base import Number, ParameterName, Record
 
 
+class AtLevel(Record):
+    level: int | None = None
+    """In a two-level model: 1 within clusters, 2 between them."""
+
+
 class Rows(Record):
     received: int
     used: int
@@ -35,7 +40,7 @@ class DesignSummary(Record):
     """Kish's effective sample size."""
 
 
-class Matrix(Record):
+class Matrix(AtLevel):
     names: list[str]
     values: list[list[float | None]]
     group: str | None = None
@@ -66,9 +71,11 @@ class Descriptive(Record):
     """Excess kurtosis."""
     thresholds: list[Number] | None = None
     """For an ordinal item."""
+    icc: Number = None
+    """With `cluster`, the share of its variance that lies between clusters."""
 
 
-class Factor(Record):
+class Factor(AtLevel):
     name: str
     group: str | None = None
     indicators: list[str]

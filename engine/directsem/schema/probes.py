@@ -6,6 +6,7 @@ from pydantic import Field
 
 from directsem.schema.base import Number, Record
 from directsem.schema.estimates import Estimate
+from directsem.schema.measures import AtLevel
 
 
 class SimpleSlope(Estimate):
@@ -22,7 +23,7 @@ class Distribution(Record):
     shares: list[Number]
 
 
-class ConditionalEffect(SimpleSlope):
+class ConditionalEffect(SimpleSlope, AtLevel):
     """The effect of `source` on `outcome`, at some values of whatever moderates it."""
 
     kind: Literal["indirect", "total_indirect", "direct", "total"]

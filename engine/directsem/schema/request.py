@@ -116,7 +116,7 @@ class Method(Strict):
     """An estimator and its options."""
 
     estimator: EstimatorName | None = None
-    """The default is `croon` where it can take the model, and otherwise `ml`, or `dwls` for ordinal items."""
+    """The default is `croon` where it can take the model, and otherwise `ml`, `dwls` or `lms`."""
     se: ErrorType | None = None
     """The default is `standard`; `bootstrap` for ridge; `robust` for `ml`, `dwls` and under a survey
     design.
@@ -199,6 +199,15 @@ class DataAnalysis(Analysis):
     finite_population: str | None = None
     """Column with each stratum's number of clusters (without `cluster`, of rows) in the population."""
     replicate_weights: ReplicateWeights | None = None
+    imputation: str | None = None
+    """Column that numbers stacked imputed data sets. The original data, numbered 0, are left out."""
+    plausible_values: dict[str, Annotated[list[str], Field(min_length=2, max_length=1000)]] = Field(
+        default_factory=dict
+    )
+    """For a variable of the model, the columns of its plausible values.
+
+    Several variables pair up by position.
+    """
     group: str | None = None
     """Column that splits the rows into groups, each with its own estimates."""
     group_equal: list[GroupClass] = Field(default_factory=list)
@@ -226,6 +235,8 @@ class FitRequest(DataAnalysis):
     """Equalities among labels to test jointly, such as `a == b` and `c == 0`."""
     cases: bool = True
     """Whether to look for rows that stand out. None is ever removed."""
+    extras: list[Literal["covariance", "modification_indices"]] = Field(default_factory=list)
+    """Large parts of the result, which are otherwise left out."""
 
 
 class CompareRequest(DataAnalysis):

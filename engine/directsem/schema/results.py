@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from directsem.schema.base import Notice, Record, Test, arranged
+from directsem.schema.base import Notice, Number, Record, Test, arranged
 from directsem.schema.cases import Case
 from directsem.schema.cutoffs import SimulatedCutoffs
 from directsem.schema.equations import Equation
@@ -19,7 +19,7 @@ from directsem.schema.estimates import (
 from directsem.schema.fit import OverallFit, Suggestion
 from directsem.schema.invariance import ItemTest, LatentMean
 from directsem.schema.measures import Descriptive, DesignSummary, Factor, Matrix, Rows, Scoring
-from directsem.schema.probes import Probe
+from directsem.schema.probes import ConditionalEffect, Probe
 from directsem.schema.steps import ModelPair, Step
 from directsem.schema.studies import PopulationValue, SampleSize, StudyRow
 
@@ -54,6 +54,10 @@ class FitResult(Outcome):
     htmt: list[Matrix]
     effects: list[Effect]
     probes: list[Probe] = Field(default_factory=list)
+    conditional_effects: list[ConditionalEffect] = Field(default_factory=list)
+    """Each route of a mediation, and effects at several values of their moderators."""
+    imputations: int | None = None
+    """How many data sets were pooled."""
     groups: Groups | None = None
     descriptives: list[Descriptive]
     correlations: list[Matrix]
@@ -63,6 +67,13 @@ class FitResult(Outcome):
     cutoffs: SimulatedCutoffs | None = None
     cases: list[Case] = Field(default_factory=list)
     """The rows that stand out, worst first, up to 100."""
+    covariance: list[list[Number]] | None = None
+    """If among `extras`: the covariance matrix of `est`, with a row and column for each of `parameters`."""
+    modification_indices: list[Suggestion] | None = None
+    """If among `extras`: every addition that the model's ML or DWLS fit could identify.
+
+    Two levels have none.
+    """
 
 
 class CompareResult(Outcome):

@@ -273,7 +273,12 @@ class DiagonallyWeighted(Iterative):
         precision, log_determinant = stacks.invert(implied)
         saturated = stacks.invert(observed)[1] + len(observed)
         value = discrepancy(precision, log_determinant, observed, np.zeros(observed.shape[1:])) - saturated
-        if layout.covariates or len(layout.items) < self.paths.size or not np.isfinite(value).all():
+        # These indices see only correlations, so they would hide the misfit of tied or fixed thresholds.
+        held = any(
+            row in self.table.constrained or not self.table.parameters[row].free
+            for row in self.table.rows("|")
+        )
+        if held or layout.covariates or len(layout.items) < self.paths.size or not np.isfinite(value).all():
             return None
         counts, pairs = np.array(self.sample.counts), slice(len(layout.threshold_rows), None)
         metric = np.zeros(self._gamma.shape)

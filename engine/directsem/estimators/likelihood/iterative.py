@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from directsem.errors import listing
-from directsem.estimators.base import Estimator, Statistics, concerning
+from directsem.estimators.base import Estimator, Influence, Statistics, concerning
 from directsem.model.compile import as_in_lavaan
 from directsem.model.identification import undetermined
 from directsem.model.paths import Paths
@@ -88,6 +88,7 @@ class Iterative(Estimator[TableValues]):
     default_se = "robust"
     least_batch = 1024
     """The last steps of a batch serve only a few draws, so batches should be few."""
+    cheap_hessian = True
     fitted_paths: Paths
     """Of the table that is fitted, which may add rows to the model's."""
 
@@ -134,6 +135,11 @@ class Iterative(Estimator[TableValues]):
     def test_name(self, scaled: bool) -> str: ...
 
     @property
+    def scales_test(self) -> bool:
+        """Whether the statistic that is reported is scaled for data that are not normal."""
+        return self.sample.covariance is None and self.settings.se != "standard"
+
+    @property
     def rows_in_test(self) -> int:
         """What the discrepancy is multiplied by."""
         return self.sample.n
@@ -169,7 +175,11 @@ class Iterative(Estimator[TableValues]):
     def minimum(self) -> Minimum:
         """Of the sample itself. One that is not found gets two more starts, and the other kind of step."""
         objective, failures = self.sample_objective
-        small = self.space.size**2 * self.sample.replications < _SMALL and not self.sample.incomplete
+        small = (
+            self.space.size**2 * self.sample.replications < _SMALL
+            and self.cheap_hessian
+            and not self.sample.incomplete
+        )
         found = self._minimized(objective, self._start(cautious=False), 0 if small else _SECANT_STEPS)
         for shrinkage, secant_steps in ((1.0, _SECANT_STEPS if small else 0), (0.2, 0)):
             lost = np.flatnonzero(~found.converged & ~failures.reshape(self.groups, -1).any(axis=0))
@@ -259,6 +269,19 @@ class Iterative(Estimator[TableValues]):
         """
         spread = self.space.spread(inverse).reshape(self.groups, len(self.space.rows), *inverse.shape[1:])
         return spread.transpose(2, 3, 0, 1) * factors[:, None]
+
+    def plain_influence(self, inverse: Array) -> Influence:
+        """For the inverse of one row's information."""
+        root = stacks.matrix_root(stacks.batch_first(inverse) / self.sample.n)
+        return Influence(TableValues(self.on_rows(root.swapaxes(0, 1)[:, :, None])), ())
+
+    def sandwich_trace(self, coefficients: Array, covariance: Array, factors: Array) -> float:
+        """tr(A⁻¹B), from the result of `through` for these `factors`, and the covariance of the mean
+        scores.
+        """
+        weights = np.repeat(factors, len(self.space.rows))
+        spread = self.space.spread(coefficients).reshape(len(weights), -1)
+        return self.sample.n * float(np.vdot(spread * weights[:, None], covariance[0]))
 
     def explain(self, failure: Failure) -> str:
         table, text = self.fitted_paths.table, super().explain(failure)

@@ -224,8 +224,7 @@ class MaximumLikelihood(Iterative):
             if self.sample.incomplete or self.sample.missing == "fiml"
             else self.inverse_information
         )
-        root = stacks.matrix_root(stacks.batch_first(inverse) / self.sample.n)
-        return Influence(TableValues(self.on_rows(root.swapaxes(0, 1)[:, :, None])), ())
+        return self.plain_influence(inverse)
 
     # Tests, for a sample of one replication
 
@@ -243,11 +242,8 @@ class MaximumLikelihood(Iterative):
         scaling = 1.0
         if scaled and df > 0:
             coefficients, _, covariance = self._sandwich
-            weights = np.repeat(self.shares * self._divisors, len(self.space.rows))
-            trace = np.vdot(
-                self.space.spread(coefficients).reshape(len(weights), -1) * weights[:, None], covariance[0]
-            )
-            scaling = (saturated.trace - self.sample.n * float(trace) - self._trace_of_means()) / df
+            trace = self.sandwich_trace(coefficients, covariance, self.shares * self._divisors)
+            scaling = (saturated.trace - trace - self._trace_of_means()) / df
         population = (
             self._as_if_complete(df, scaled) if self.sample.incomplete and df > 0 else (value, scaling)
         )

@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from directsem.estimators.likelihood.corrections import normal_metric
+from directsem.moments.design import Design, one_stratum
 from directsem.moments.em import ExpectationMaximization
 from directsem.moments.sample import Sample, Sources
 from directsem.numerics import stacks
@@ -43,6 +44,16 @@ def log_likelihood(sample: Sample, value: float) -> float:
     return float(-(sample.n * value + cells * math.log(2 * math.pi)) / 2)
 
 
+def normal_log_likelihood(values: Array) -> float:
+    """At its maximum, for (columns, rows) that may have gaps."""
+    values = values[:, ~np.isnan(values).all(axis=0)]
+    (size, n), gaps = values.shape, bool(np.isnan(values).any())
+    sample = Sample(
+        ("",) * size, values[None], np.zeros((size, 1)), Design(n, one_stratum(n)), (n,), incomplete=gaps
+    )
+    return log_likelihood(sample, float(saturated_value(Sources(sample, unbiased=False))[0]))
+
+
 def criteria(
     sample: Sample, exogenous: Sequence[str], joint: float, free: int, has_means: bool
 ) -> dict[str, Any]:
@@ -56,11 +67,15 @@ def criteria(
             given, saturated_value(Sources(given, unbiased=False)) @ given.counts / given.n
         )
         count -= len(sample.counts) * (q * (q + 1) // 2 + q * has_means)
+    return information_criteria(joint, count, sample.n)
+
+
+def information_criteria(value: float, count: int, n: int) -> dict[str, Any]:
     return {
-        "log_likelihood": joint,
+        "log_likelihood": value,
         "parameters": count,
-        "aic": 2 * count - 2 * joint,
-        "bic": math.log(sample.n) * count - 2 * joint,
+        "aic": 2 * count - 2 * value,
+        "bic": math.log(n) * count - 2 * value,
     }
 
 

@@ -2,8 +2,9 @@
 identification.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import combinations
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from directsem.estimators.likelihood.iterative import require_identified
 from directsem.model.identification import generic_point
 from directsem.model.paths import Paths, linear_paths
 from directsem.model.space import fitted_space
-from directsem.model.statements import Parameter
+from directsem.model.statements import Parameter, level_of, marked_name, plain_name
 from directsem.model.table import Table
 from directsem.numerics import normal, stacks
 from directsem.numerics.failures import quietly
@@ -70,3 +71,28 @@ def require_identified_by_ml(table: Table) -> None:
     metric = stacks.batch_last(vectors / (np.abs(roots) + 1e-3)[:, None] @ vectors.mT)
     information = normal.information(implied.inner(bordered(metric, 1.0)), directions, directions)
     require_identified(table.linear, space.reduce_both(information), point)
+
+
+def _with_level_means(table: Table, rows: list[Parameter], latent: Sequence[str] = ()) -> Table:
+    for name in (*table.observed, *latent):
+        partner = level_of(name) == 1 and marked_name(plain_name(name), 2) in table.observed
+        rows.append(Parameter(name, "~1", (), value=0.0 if partner or name in latent else None))
+    return Table(tuple(rows), table.observed, tuple(latent), {}, groups=table.groups)
+
+
+@lru_cache(maxsize=64)
+def independent_levels(table: Table) -> Table:
+    pairs = [(name, name) for name in table.observed]
+    pairs += [(a, b) for a, b in combinations(table.exogenous, 2) if level_of(a) == level_of(b)]
+    return _with_level_means(table, [Parameter(a, "~~", (b,)) for a, b in pairs])
+
+
+@lru_cache(maxsize=64)
+def saturated_levels(table: Table) -> Table:
+    """Σ_W is free, and Σ_B = LL' for a triangular L. A free Σ_B could make the likelihood unbounded."""
+    within, between = ([name for name in table.observed if level_of(name) == level] for level in (1, 2))
+    roots = [f"{name} root" for name in between]
+    rows = [Parameter(root, "=~", (name,)) for index, root in enumerate(roots) for name in between[index:]]
+    rows += [Parameter(a, "~~", (b,)) for a, b in combinations_with_replacement(within, 2)]
+    rows += [Parameter(name, "~~", (name,), value=float(name in roots)) for name in (*between, *roots)]
+    return _with_level_means(table, rows, roots)

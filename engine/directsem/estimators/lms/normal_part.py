@@ -17,15 +17,6 @@ from directsem.numerics.stacks import Array
 from directsem.objectives.likelihood import second_order
 
 
-def pattern_precisions(covariance: Array, present: Array) -> tuple[Array, Array]:
-    """For each pattern of cells `present`, (p, patterns): K with zeros for its gaps, and its cells'
-    log|Σ|.
-    """
-    both = present[:, None] & present
-    precision, log_determinant = stacks.invert(np.where(both, covariance, stacks.identity(len(both), both)))
-    return precision * both, log_determinant
-
-
 def _times(matrices: Array, vectors: Array) -> Array:
     """Each row's matrix, or one for all, times its vectors, (entries, ..., rows)."""
     if matrices.shape[2] == 1:
@@ -45,7 +36,7 @@ class NormalPart:
         if patterns.shape[1] > 1:
             used, self.pattern_of = np.unique(pattern_of, return_inverse=True)
             patterns = patterns[:, used]
-        self.precision, log_determinant = pattern_precisions(implied.covariance, patterns)
+        self.precision, log_determinant = stacks.invert_present(implied.covariance, patterns)
         residuals = np.vstack([columns, np.zeros((d, columns.shape[1]))]) - implied.mean
         change = np.zeros((p, len(form.varying)))
         change[p - d :, :d], change[:, -t:] = np.eye(d), -implied.vectors[:p, :t, 0]

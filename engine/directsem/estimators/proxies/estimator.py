@@ -450,6 +450,13 @@ class Croon(ProxyEstimator):
     title = "Croon's method"
     options = (*ProxyEstimator.options, "small_sample")
     from_other_blocks = False
+    takes_levels = True
+
+    @classmethod
+    def accept(cls, table: Table, method: Method) -> None:
+        if table.two_level and method.small_sample:
+            raise invalid("'small_sample' cannot be used with 'level:' blocks.")
+        super().accept(table, method)
 
     @classmethod
     def methods_text(cls, context: Context) -> Iterator[str]:
