@@ -23,7 +23,7 @@ _NAMES = (
 
 
 def _renamed(record: AtLevel, rename: Callable[[str], str]) -> dict[str, Any]:
-    given = {field: value for field in _NAMES if (value := getattr(record, field, None))}
+    given = {field: value for field in _NAMES if (value := vars(record).get(field))}
     return {
         field: rename(value) if isinstance(value, str) else [*map(rename, value)]
         for field, value in given.items()
@@ -63,7 +63,7 @@ def _everywhere[Value](value: Value, change: Callable[[AtLevel], AtLevel]) -> Va
 
 def with_plain_names[Kind: Record](result: Kind) -> Kind:
     def plain(record: AtLevel) -> AtLevel:
-        first = next(value for field in _NAMES if (value := getattr(record, field, None)))
+        first = next(value for field in _NAMES if (value := vars(record).get(field)))
         level = level_of(first if isinstance(first, str) else first[0])
         return record.model_copy(update=_renamed(record, plain_name) | {"level": level}) if level else record
 

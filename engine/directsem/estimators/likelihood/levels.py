@@ -151,9 +151,14 @@ class TwoLevelML(Iterative):
         null.saturated = self.saturated
         return null
 
+    @cached_property
+    def covariance(self) -> Array:
+        """Σ at the solution."""
+        return self.paths.implied(self.space.values(self.minimum.point)).covariance
+
     @property
     def moments(self) -> Moments:
-        return replace(self.sources.base, covariance=self.saturated.local.implied.covariance)
+        return replace(self.sources.base, covariance=self.saturated.covariance)
 
     def test(self, scaled: bool) -> ChiSquare:
         """Scaled as for one level, with clusters in place of rows."""
@@ -200,7 +205,7 @@ class TwoLevelML(Iterative):
         return information_criteria(value, self.free_count - self.groups * moments, sample.n)
 
     def residual_moments(self) -> tuple[Array, Array, Array | None]:
-        return self.saturated.local.implied.covariance, self.local.implied.covariance, None
+        return self.saturated.covariance, self.covariance, None
 
     def tangent(self) -> Tangent:
         raise invalid("Score tests cannot be used with 'level:' blocks.")
