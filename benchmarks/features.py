@@ -14,7 +14,7 @@ from benchmarks.common import IV, duration, lavaan_per_draw, lavaan_seconds, rat
 from tests.service.harness import Server, command
 
 import directsem
-from directsem.studies.population import study_of
+from directsem.studies.from_fit import study_of
 
 ESTIMATORS = ("2sls", "ridge", "mom", "croon")
 BOOTSTRAP = {"bootstrap": {"draws": 1000}}

@@ -37,7 +37,7 @@ from directsem.schema.request import (
     StudyRequest,
 )
 from directsem.schema.results import FitResult
-from directsem.studies.population import study_of
+from directsem.studies.from_fit import study_of
 
 Model = str | ModelSpec | dict[str, Any]
 

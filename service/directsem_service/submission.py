@@ -15,7 +15,7 @@ from directsem.jobs import planning
 from directsem.limits import Limits
 from directsem.schema.request import keeps_draws
 from directsem.schema.results import FitResult
-from directsem.studies.population import study_of
+from directsem.studies.from_fit import study_of
 from directsem_service.bodies import (
     SERVICE_FIELDS,
     CheckBody,
@@ -134,9 +134,8 @@ def _with_population(store: Store, owner: str, body: StudyJob) -> StudyJob:
     if from_json(stored)["kind"] != "fit":
         raise DirectSEMError("invalid_request", "'population_job_id' must name a job of kind 'fit'.")
     fields = study_of(FitResult.model_validate_json(stored))
-    return body.model_copy(
-        update=fields | {"model": body.model or fields["model"], "caveats": body.caveats or fields["caveats"]}
-    )
+    given = {name for name in body.model_fields_set if getattr(body, name)} - {"population"}
+    return body.model_copy(update={name: value for name, value in fields.items() if name not in given})
 
 
 def _endpoint(webhook: Webhook, settings: Settings) -> jobs.Endpoint:

@@ -134,15 +134,19 @@ def test_the_bootstrap_is_pooled_too():
     )
 
 
-def test_a_difference_test_is_pooled_and_near_the_wald_test():
-    data, free = stacked(imputations(three_factors(400), 8)), LINEAR.replace("A + B", "a*A + B")
-    models = {"free": free, "fixed": LINEAR.replace("A + B", "0.2*A + B")}
-    difference = (
-        directsem.compare(models=models, data=data, imputation=".imp", se="standard").steps[1].difference
-    )
-    wald = directsem.fit(free, data, imputation=".imp", estimator="ml", se="standard", wald=["a == 0.2"]).wald
-    # The two are the same test only near the null.
-    assert (difference.statistic, difference.df) == pytest.approx((wald.statistic, 1), rel=0.1)
+def test_imputing_lowers_a_difference_test_as_it_lowers_the_wald_test():
+    sets, free = list(imputations(three_factors(400), 8, 0.4)), LINEAR.replace("A + B", "a*A + B")
+
+    def tests(data, **options):
+        models = {"free": free, "fixed": LINEAR.replace("A + B", "0.35*A + B")}
+        difference = directsem.compare(models=models, data=data, se="standard", **options).steps[1].difference
+        wald = directsem.fit(free, data, estimator="ml", se="standard", wald=["a == 0.35"], **options).wald
+        return difference.statistic, wald.statistic
+
+    shares = np.divide(tests(stacked(sets), imputation=".imp"), np.mean([tests(own) for own in sets], axis=0))
+    # The two are the same test only in the limit.
+    assert shares[0] == pytest.approx(shares[1], abs=0.03)
+    assert shares[0] < 0.95
 
 
 def test_imputations_combine_with_levels_ordinal_items_and_comparisons():

@@ -235,8 +235,8 @@ def test_categories_fitted_as_numbers_are_pointed_out():
 
 
 def test_a_study_of_a_fit_says_what_it_leaves_out_or_refuses():
-    data = three_factors(300) | {"id": np.arange(300) // 5}
-    result = directsem.simulate(directsem.fit(LINEAR, data, cluster="id"), n=[50], replications=2)
-    assert any("'cluster'" in notice.message for notice in result.warnings)
+    data = three_factors(300) | {"w": 1 + np.arange(300) % 2}
+    result = directsem.simulate(directsem.fit(LINEAR, data, weights="w"), n=[50], replications=2)
+    assert any("'weights'" in notice.message for notice in result.warnings)
     with pytest.raises(DirectSEMError, match="Add 'A ~~ x'"):
         directsem.simulate(directsem.fit(LINEAR + " + x", data | {"x": data["x"] + data["a1"]}), n=[50])

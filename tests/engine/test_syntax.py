@@ -77,7 +77,7 @@ def test_expressions_follow_the_usual_precedence():
     [
         ("f =~ x1 + x2\nf <~ x3", 2, 3, "Formative"),
         ('efa("e")*f =~ x1 + x2 + x3', 1, 1, "xploratory"),
-        ("level: 1\ny ~ x", 1, 1, "cluster"),
+        ("class: 1\ny ~ x", 1, 1, "not supported"),
         ("y ~ x z", 1, 7, "double quotes"),
         ("y ~ x +", 1, 8, "statement ends"),
         ('y ~ "x', 1, 5, "closing quote"),

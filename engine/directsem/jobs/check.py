@@ -15,6 +15,7 @@ from directsem.model.compile import as_in_lavaan, compile_model
 from directsem.model.paths import linear_paths
 from directsem.model.reading import Reading
 from directsem.model.space import fitted_space
+from directsem.model.statements import plain_name
 from directsem.model.table import Table
 from directsem.moments.polychoric import MAX_CATEGORIES
 from directsem.numerics.failures import quietly
@@ -22,9 +23,8 @@ from directsem.objectives.least_squares import layout_of
 from directsem.schema.base import Notice
 from directsem.schema.check import CheckedEquation, CheckedParameter, ModelCheck
 from directsem.schema.model import ModelSpec
-from directsem.schema.request import ModelOptions
-from directsem.studies.population import Population, freed_model
-from directsem.studies.shapes import Distribution
+from directsem.schema.request import ModelOptions, StudyRequest
+from directsem.studies.sampling import Sampling
 
 
 def _compiled(model: str | ModelSpec, options: ModelOptions, limits: Limits) -> Table:
@@ -70,16 +70,16 @@ def _equations(table: Table) -> Iterator[CheckedEquation]:
 
 def _degrees_of_freedom(table: Table) -> int:
     linear = as_in_lavaan(table).linear
-    p, equalities = len(linear.observed), sum(r.equality for r in linear.restrictions)
-    statistics = len(layout_of(linear_paths(linear)).first) if table.ordinal else p * (p + 3) // 2
+    equalities = sum(r.equality for r in linear.restrictions)
+    statistics = len(layout_of(linear_paths(linear)).first) if table.ordinal else linear.moment_count
     return table.groups * statistics - fitted_space(linear).size + equalities
 
 
 @quietly
 def model_for(population: str | ModelSpec, standardized: bool, center: bool | None, limits: Limits) -> str:
     """The model that a study of this population fits by default. Refuses one that cannot be simulated."""
-    checked = Population(compile_model(population, limits), standardized, Distribution(None), center)
-    return freed_model(checked.table, checked.values)
+    request = StudyRequest(population=population, standardized=standardized, center=center)
+    return Sampling(request, limits).freed_model()
 
 
 @quietly
@@ -91,9 +91,10 @@ def explain(model: str | ModelSpec, limits: Limits, options: ModelOptions | None
         warnings.append(Notice(code="unidentified", message=unidentified.detail))
     rows = [
         {
-            "lhs": q.lhs,
+            "lhs": plain_name(q.lhs),
             "op": q.op,
-            "rhs": q.rhs,
+            "rhs": plain_name(q.rhs),
+            "level": q.level,
             "label": q.label,
             "free": q.free and not q.derived,
             "value": q.value,
@@ -116,10 +117,10 @@ def explain(model: str | ModelSpec, limits: Limits, options: ModelOptions | None
     return ModelCheck(
         model=table.syntax,
         observed=table.inputs,
-        latent=list(table.latent),
+        latent=list(dict.fromkeys(map(plain_name, table.latent))),
         products=list(dict.fromkeys(table.parameters[row].rhs for row in table.product_rows)),
         parameters=[CheckedParameter.model_validate(row) for row in rows],
-        equations=list(_equations(table)),
+        equations=[] if table.two_level else list(_equations(table)),
         identified=not unidentified and len(refused) < len(ESTIMATORS),
         df=_degrees_of_freedom(table),
         estimators=[name for name in ESTIMATORS if name not in refused],

@@ -1,5 +1,6 @@
 """The plan of a Monte Carlo or power study."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -7,19 +8,23 @@ import numpy as np
 from scipy import special
 
 from directsem.errors import DirectSEMError, invalid, suggestion
+from directsem.estimators.base import Settings
 from directsem.inference.fit import IMPROPER
 from directsem.inference.sandwich import analytic
 from directsem.inference.uncertainty import critical_value
 from directsem.jobs.plan import Chunk, Memo, Plan, chunk_size
 from directsem.limits import Limits
+from directsem.model.levels import at_level
+from directsem.model.statements import level_of
 from directsem.model.syntax import parse
 from directsem.numerics.batching import stretches
 from directsem.numerics.failures import quietly
 from directsem.results.assemble import versions
 from directsem.results.comparison import described
 from directsem.results.estimates import as_rows
+from directsem.results.levels import with_plain_names
 from directsem.schema.base import Notice
-from directsem.schema.request import ModelOptions, PowerTarget, StudyRequest
+from directsem.schema.request import GroupTies, ModelOptions, PowerTarget, StudyRequest
 from directsem.schema.results import StudyResult
 from directsem.schema.studies import SampleSize, StudyRow
 from directsem.studies.replications import MEASURES, Replications
@@ -57,7 +62,7 @@ class StudyPlan(Plan):
         )
         draws = max(settings.draws for settings in self.study.methods) * 4 * len(self.study.table.parameters)
         fixed = 3 * self.stored_bytes // len(self.sizes) + 8 * draws
-        row_bytes = 48 * len(self.study.population.table.variables)
+        row_bytes = 48 * len(self.study.sampling.table.variables)
         limits.enforce("max_job_bytes", fixed + row_bytes * self.sizes[-1], "The job's estimated memory")
         self._most_rows = (limits.max_job_bytes - fixed) // row_bytes
         costs = {n: self.study.cost(n) for n in self.sizes}
@@ -73,43 +78,66 @@ class StudyPlan(Plan):
             self.seconds *= 1 + 2 * len(self.study.methods) / len(self.sizes)
 
     def _find(self, text: str, limits: Limits) -> int:
-        """The position of a parameter, given by its label or in model syntax, among those reported."""
-        table, quantities = self.study.table, self.study.quantities.tolist()
-        labels = {p.label: row for row, p in enumerate(table.parameters) if p.label}
-        labels |= {d.name: index for index, d in enumerate(table.definitions, len(table.parameters))}
-        index = labels.get(text.strip())
+        """The position of a parameter, given by its label or in model syntax, among those reported.
+
+        With groups it is that of the label's group, or else the first.
+        """
+        study, table, quantities = self.study, self.study.table, self.study.quantities.tolist()
+        if text.strip() in study.tests:
+            return len(study.true) - len(study.tests) + study.tests.index(text.strip())
+        labels = {d.name: (None, index) for index, d in enumerate(table.definitions, len(table.parameters))}
+        group, index = {**table.labels, **labels}.get(text.strip(), (None, None))
         if index is None and "~" in text and len(terms := parse(text, limits).parameters) == 1:
-            index = table.row.get(terms[0].key)
+            rows = [
+                table.row[key]
+                for key in (p.key for p in (terms[0], at_level(terms[0], 1), at_level(terms[0], 2)))
+                if key in table.row
+            ]
+            if len(rows) > 1:
+                raise invalid(
+                    f"'target.parameter' is '{text}', which both levels have. Give one a label, and name "
+                    "that."
+                )
+            index = next(iter(rows), None)
         if index not in quantities:
-            known = [*labels, *(str(p) for p in table.parameters if p.free)]
+            known = [*labels, *table.labels, *study.tests, *(str(p) for p in table.parameters if p.free)]
             raise invalid(
                 f"'target.parameter' is '{text}', which is not a free parameter of the "
                 f"model.{suggestion(text, known)}"
             )
-        return int(quantities.index(index))
+        return (group or 0) * len(quantities) + int(quantities.index(index))
+
+    def _shortfall(self, values: Chunk, settings: Settings, power: float) -> float:
+        """By what the size of this sample must be multiplied for the target's test to have that power."""
+        study = self.study
+        sample, (group, place) = study.single(values, settings), divmod(self.target, len(study.quantities))
+        if (test := self.target - len(study.true) + len(study.tests)) >= 0:
+            statistics, df, _ = study.equality(sample, settings)[test]
+            return float(
+                special.chndtrinc(special.chdtri(df, 1 - settings.level), df, 1 - power)
+                / max(statistics[0] - df, 1e-9)
+            )
+        fit = study.fitted(sample, settings.estimator.for_tests(settings))
+        quantity = study.places(fit)[place]
+        if (output := fit.est_index[group, quantity]) < 0:
+            return math.inf
+        se = analytic(fit, robust=settings.se != "standard").summary(settings.level).se[0, output]
+        est, true = fit.point.est[quantity, group, 0], study.truth[0][study.quantities[place], group]
+        # A wrong model, or categories, can move the estimate far from the population's value.
+        z = (true if abs(est - true) < 3 * se else est) / se
+        return float(((critical_value(settings.level, None) + special.ndtri(power)) / z) ** 2)
 
     def _sizes_around(self, target: PowerTarget) -> list[int]:
         """One large sample gives the standard error, which shrinks with the root of N.
 
         There are none for an effect beyond the search, if the request has sizes enough for a power curve.
         """
-        study = self.study
-        values, guesses = study.data(_PILOT_ROWS, slice(0, 1))[0], []
-        for settings in study.methods:
-            fit = study.fitted(study.single(values, settings), settings.estimator.for_tests(settings))
-            quantity = study.places(fit)[self.target]
-            se = (
-                analytic(fit, robust=settings.se != "standard")
-                .summary(settings.level)
-                .se[0, fit.est_index[0, quantity]]
-            )
-            est, true = fit.point.est[quantity, 0, 0], study.truth[0][study.quantities[self.target]]
-            # A wrong model, or categories, can move the estimate far from the population's value.
-            z = (true if abs(est - true) < 3 * se else est) / se
-            guesses.append(
-                _PILOT_ROWS * ((critical_value(settings.level, None) + special.ndtri(target.power)) / z) ** 2
-            )
-        if fit.est_index[0, quantity] < 0 or not max(guesses) <= _LARGEST_SEARCH:
+        values = self.study.data(_PILOT_ROWS, slice(0, 1))[0]
+        guesses = [
+            _PILOT_ROWS * self._shortfall(values.copy(), settings, target.power)
+            for settings in self.study.methods
+        ]
+        if not np.max(guesses) <= _LARGEST_SEARCH:
             if len(self.sizes) > 1:
                 return []
             raise DirectSEMError(
@@ -123,7 +151,10 @@ class StudyPlan(Plan):
     @property
     def _least(self) -> int:
         study = self.study
-        return max(10, *(s.estimator.rows_needed(study.table, s.method) + 2 for s in study.methods))
+        rows = max(10, *(s.estimator.rows_needed(study.table, s.method) + 2 for s in study.methods))
+        clusters = 2 + sum(level_of(name) == 2 for name in study.table.observed)
+        rows = max(rows, clusters * self.request.clusters.size) if self.request.clusters else rows
+        return math.ceil(rows / float(study.sampling.shares.min()))
 
     @quietly
     def run_chunk(self, index: int) -> Chunk:
@@ -137,13 +168,13 @@ class StudyPlan(Plan):
             for label, fields in zip(study.labels(), numbers, strict=True):
                 note = (
                     "The population has no counterpart of this parameter."
-                    if np.isnan(fields["true"])
+                    if np.isnan(fields["true"]) and label["lhs"] not in study.tests
                     else None
                 )
                 note = note or (
                     'Coverage and power need an "se" other than "none".' if settings.se == "none" else None
                 )
-                yield StudyRow(**(label | fields | counts), estimator=settings.name, n=n, note=note)
+                yield StudyRow(**{**label, **fields, **counts}, estimator=settings.name, n=n, note=note)
 
     def _search(
         self, target: PowerTarget, rows: dict[int, list[StudyRow]], method: int, memo: Memo
@@ -159,7 +190,7 @@ class StudyPlan(Plan):
                     for some in stretches(replications, chunk_size(seconds, batch))
                 ]
                 rows[n] = list(self._rows(n, np.concatenate(parts, axis=1)))
-            row = rows[n][method * len(study.quantities) + self.target]
+            row = rows[n][method * len(study.true) + self.target]
             # A sample without a test cannot find the effect.
             return (row.power or 0.0) * (row.used / replications)
 
@@ -168,7 +199,7 @@ class StudyPlan(Plan):
         return search.run(study.methods[method].name, list(rows))
 
     def _warnings(self, summary: Sequence[StudyRow], needed: Sequence[SampleSize]) -> Iterator[Notice]:
-        request, population = self.request, self.study.population
+        request, population = self.request, self.study.sampling.populations[0]
         yield from (Notice(code="caveat", message=text) for text in request.caveats)
         answers, many = {(size.estimator, size.n) for size in needed}, _NOTABLE_SHARE * request.replications
         for (estimator, n), row in {(row.estimator, row.n): row for row in summary}.items():
@@ -225,14 +256,21 @@ class StudyPlan(Plan):
             "missing_cells",
             "target",
         }
-        return StudyResult(
+        result = StudyResult(
             estimators=[settings.name for settings in study.methods],
             n=sorted(rows),
             replications=request.replications,
-            population=study.population.table.syntax,
-            population_values=study.population.listed(),
+            population=study.sampling.stated.syntax,
+            population_values=[
+                value
+                for own, group in zip(study.sampling.populations, study.sampling.names, strict=True)
+                for value in own.listed(group)
+            ],
             model=study.table.syntax,
             options=request.model_dump(mode="json", include=named)
+            | request.model_dump(
+                mode="json", include={*GroupTies.model_fields, "clusters", "groups"}, exclude_defaults=True
+            )
             | {"standardized": bool(request.standardized)}
             | described(study.methods),
             versions=versions(),
@@ -240,3 +278,4 @@ class StudyPlan(Plan):
             summary=summary,
             sample_size=needed,
         )
+        return with_plain_names(result) if study.table.two_level or study.sampling.table.two_level else result

@@ -8,6 +8,7 @@ from directsem.schema.prepare import Prepare, RowFilter
 from directsem.schema.request import (
     BollenStine,
     Bootstrap,
+    Clusters,
     Cutoffs,
     Likert,
     MissingCells,
@@ -20,6 +21,27 @@ from directsem.schema.request import (
     Shape,
     SmallSample,
 )
+
+
+class GroupTiesDict(TypedDict, total=False):
+    group_equal: Sequence[
+        Literal[
+            "loadings",
+            "intercepts",
+            "regressions",
+            "thresholds",
+            "residuals",
+            "residual_covariances",
+            "means",
+            "variances",
+            "covariances",
+        ]
+    ]
+    """Parameters to hold equal across groups. `means`, `variances` and `covariances` are the factors'."""
+    group_partial: list[str]
+    """Exceptions to `group_equal`, such as `x3 ~ 1` or `f =~ x2`."""
+    group_labels: Literal["equal", "separate"] | None
+    """Whether a single label ties the groups, as in lavaan, or holds within each."""
 
 
 class BootstrapDict(TypedDict, total=False):
@@ -48,55 +70,6 @@ class SmallSampleDict(TypedDict, total=False):
     rows."""
     penalty: float
     """A ridge penalty on the standardised paths, on the scale of the `ridge` estimator's."""
-
-
-class MethodDict(TypedDict, total=False):
-    estimator: Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | None
-    """The default is `croon` where it can take the model, and otherwise `ml`, `dwls` or `lms`."""
-    se: Literal["standard", "robust", "bootstrap", "jackknife", "replicate", "none"] | None
-    """The default is `standard`; `bootstrap` for ridge; `robust` for `ml`, `dwls` and under a survey
-    design."""
-    bootstrap: BootstrapDict | Bootstrap | None
-    """Giving this implies `"se": "bootstrap"`."""
-    ridge: RidgeDict | Ridge | None
-    intervals: Literal["debiased", "plain"] | None
-    """For `2sls` and `ridge`.  By default an interval holds the estimate, and the interval from sums of
-    items as instruments."""
-    instruments: Literal["all", "overid1", "sums"] | Mapping[str, list[str]] | None
-    """All that the model implies, one more than there are predictors, a few sums of items, or lists for
-    the equations named."""
-    variances: Literal["two_step", "iterated"] | None
-    """For `2sls` and `ridge`: how variances and covariances are fitted. The default is `two_step`."""
-    normal_factors: bool | None
-    """For `mom` and `croon`: take the exogenous factors' higher moments from their correlations."""
-    small_sample: SmallSampleDict | SmallSample | bool | None
-    """For `croon`: apply Fuller's correction. `true` takes its default settings."""
-    auxiliary: list[str] | None
-    """For `ml`: columns that only inform the missing cells."""
-
-
-class AnalysisDict(MethodDict, total=False):
-    model_type: Literal["sem", "growth", "lavaan"]
-    """Which of lavaan's functions adds the default parameters.  `sem` is also its `cfa`; `lavaan` adds
-    none."""
-    scaling: Literal["marker", "variance", "effects"]
-    """A factor's first loading is 1; or its variance is 1 (`std.lv`); or its loadings average 1."""
-    orthogonal: bool
-    """Factors covary only where the model says so."""
-    parameterization: Literal["delta", "theta"]
-    """For ordinal items: whether a response's variance or its error variance is 1."""
-    center: bool | None
-    """Whether variables are centred in products. Left out, they are, unless that would change the
-    answer."""
-    missing: Literal["auto", "listwise", "fiml", "two_stage", "available"]
-    """`auto` is `fiml` under `ml`; else two-stage for continuous items, a linear model and enough rows;
-    else listwise."""
-    ordinal: list[str]
-    """Columns to treat as ordered categories, by polychoric and polyserial correlations."""
-    level: float
-    """Coverage of intervals."""
-    seed: int
-    """The same request and seed give the same result."""
 
 
 class SampleMomentsDict(TypedDict, total=False):
@@ -157,7 +130,50 @@ class ReplicateWeightsDict(TypedDict, total=False):
     """Whether the columns multiply `weights`. Otherwise they are full weights."""
 
 
-class DataAnalysisDict(AnalysisDict, total=False):
+class DataAnalysisDict(GroupTiesDict, total=False):
+    model_type: Literal["sem", "growth", "lavaan"]
+    """Which of lavaan's functions adds the default parameters.  `sem` is also its `cfa`; `lavaan` adds
+    none."""
+    scaling: Literal["marker", "variance", "effects"]
+    """A factor's first loading is 1; or its variance is 1 (`std.lv`); or its loadings average 1."""
+    orthogonal: bool
+    """Factors covary only where the model says so."""
+    parameterization: Literal["delta", "theta"]
+    """For ordinal items: whether a response's variance or its error variance is 1."""
+    center: bool | None
+    """Whether variables are centred in products. Left out, they are, unless that would change the
+    answer."""
+    estimator: Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | None
+    """The default is `croon` where it can take the model, and otherwise `ml`, `dwls` or `lms`."""
+    se: Literal["standard", "robust", "bootstrap", "jackknife", "replicate", "none"] | None
+    """The default is `standard`; `bootstrap` for ridge; `robust` for `ml`, `dwls` and under a survey
+    design."""
+    bootstrap: BootstrapDict | Bootstrap | None
+    """Giving this implies `"se": "bootstrap"`."""
+    ridge: RidgeDict | Ridge | None
+    intervals: Literal["debiased", "plain"] | None
+    """For `2sls` and `ridge`.  By default an interval holds the estimate, and the interval from sums of
+    items as instruments."""
+    instruments: Literal["all", "overid1", "sums"] | Mapping[str, list[str]] | None
+    """All that the model implies, one more than there are predictors, a few sums of items, or lists for
+    the equations named."""
+    variances: Literal["two_step", "iterated"] | None
+    """For `2sls` and `ridge`: how variances and covariances are fitted. The default is `two_step`."""
+    normal_factors: bool | None
+    """For `mom` and `croon`: take the exogenous factors' higher moments from their correlations."""
+    small_sample: SmallSampleDict | SmallSample | bool | None
+    """For `croon`: apply Fuller's correction. `true` takes its default settings."""
+    auxiliary: list[str] | None
+    """For `ml`: columns that only inform the missing cells."""
+    missing: Literal["auto", "listwise", "fiml", "two_stage", "available"]
+    """`auto` is `fiml` under `ml`; else two-stage for continuous items, a linear model and enough rows;
+    else listwise."""
+    ordinal: list[str]
+    """Columns to treat as ordered categories, by polychoric and polyserial correlations."""
+    level: float
+    """Coverage of intervals."""
+    seed: int
+    """The same request and seed give the same result."""
     moments: SampleMomentsDict | SampleMoments | None
     prepare: PrepareDict | Prepare
     weights: str | None
@@ -176,24 +192,6 @@ class DataAnalysisDict(AnalysisDict, total=False):
     position."""
     group: str | None
     """Column that splits the rows into groups, each with its own estimates."""
-    group_equal: Sequence[
-        Literal[
-            "loadings",
-            "intercepts",
-            "regressions",
-            "thresholds",
-            "residuals",
-            "residual_covariances",
-            "means",
-            "variances",
-            "covariances",
-        ]
-    ]
-    """Parameters to hold equal across groups. `means`, `variances` and `covariances` are the factors'."""
-    group_partial: list[str]
-    """Exceptions to `group_equal`, such as `x3 ~ 1` or `f =~ x2`."""
-    group_labels: Literal["equal", "separate"] | None
-    """Whether a single label ties the groups, as in lavaan, or holds within each."""
     group_order: list[str] | None
     """The groups' names in order, as lavaan's `group.label`."""
     probe: Mapping[str, Sequence[float]]
@@ -222,6 +220,31 @@ class FitOptions(DataAnalysisDict, total=False):
     """Whether to look for rows that stand out. None is ever removed."""
     extras: Sequence[Literal["covariance", "modification_indices"]]
     """Large parts of the result, which are otherwise left out."""
+
+
+class MethodDict(TypedDict, total=False):
+    estimator: Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | None
+    """The default is `croon` where it can take the model, and otherwise `ml`, `dwls` or `lms`."""
+    se: Literal["standard", "robust", "bootstrap", "jackknife", "replicate", "none"] | None
+    """The default is `standard`; `bootstrap` for ridge; `robust` for `ml`, `dwls` and under a survey
+    design."""
+    bootstrap: BootstrapDict | Bootstrap | None
+    """Giving this implies `"se": "bootstrap"`."""
+    ridge: RidgeDict | Ridge | None
+    intervals: Literal["debiased", "plain"] | None
+    """For `2sls` and `ridge`.  By default an interval holds the estimate, and the interval from sums of
+    items as instruments."""
+    instruments: Literal["all", "overid1", "sums"] | Mapping[str, list[str]] | None
+    """All that the model implies, one more than there are predictors, a few sums of items, or lists for
+    the equations named."""
+    variances: Literal["two_step", "iterated"] | None
+    """For `2sls` and `ridge`: how variances and covariances are fitted. The default is `two_step`."""
+    normal_factors: bool | None
+    """For `mom` and `croon`: take the exogenous factors' higher moments from their correlations."""
+    small_sample: SmallSampleDict | SmallSample | bool | None
+    """For `croon`: apply Fuller's correction. `true` takes its default settings."""
+    auxiliary: list[str] | None
+    """For `ml`: columns that only inform the missing cells."""
 
 
 class NamedMethodDict(MethodDict, total=False):
@@ -290,30 +313,81 @@ class LikertDict(TypedDict, total=False):
     categories: int | None
     """Equally wide categories over five standard deviations."""
     thresholds: Sequence[float] | None
-    """Cut points, in standard deviations from the item's mean."""
+    """Cut points, in standard deviations from the item's mean. With groups, those of the first."""
 
 
 class MissingCellsDict(TypedDict, total=False):
-    rate: Required[float]
-    """Share of cells removed."""
+    rate: Required[float | Mapping[str, float]]
+    """Share of cells removed: from every item, or from each variable named."""
     depends_on: str | None
     """A variable that stays complete; cells go missing more often where it is high."""
 
 
+class ClustersDict(TypedDict, total=False):
+    size: Required[int]
+    """Rows in each. The last ones are smaller if `n` is no multiple of it."""
+    icc: float | None
+    """The share of every variable's variance that lies between clusters.  A population with `level:`
+    blocks needs it only if it is `standardized`."""
+
+
 class PowerTargetDict(TypedDict, total=False):
     parameter: Required[str]
-    """Such as `C ~ A:B`, or a label."""
+    """Such as `C ~ A:B`; a label; or a class of `group_equal`, for the test that it is equal."""
     power: float
 
 
-class StudyOptions(AnalysisDict, total=False):
+class StudyOptions(GroupTiesDict, total=False):
+    model_type: Literal["sem", "growth", "lavaan"]
+    """Which of lavaan's functions adds the default parameters.  `sem` is also its `cfa`; `lavaan` adds
+    none."""
+    scaling: Literal["marker", "variance", "effects"]
+    """A factor's first loading is 1; or its variance is 1 (`std.lv`); or its loadings average 1."""
+    orthogonal: bool
+    """Factors covary only where the model says so."""
+    parameterization: Literal["delta", "theta"]
+    """For ordinal items: whether a response's variance or its error variance is 1."""
+    center: bool | None
+    """Whether variables are centred in products. Left out, they are, unless that would change the
+    answer."""
+    estimator: Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | None
+    """The default is `croon` where it can take the model, and otherwise `ml`, `dwls` or `lms`."""
+    se: Literal["standard", "robust", "bootstrap", "jackknife", "replicate", "none"] | None
+    """The default is `standard`; `bootstrap` for ridge; `robust` for `ml`, `dwls` and under a survey
+    design."""
+    bootstrap: BootstrapDict | Bootstrap | None
+    """Giving this implies `"se": "bootstrap"`."""
+    ridge: RidgeDict | Ridge | None
+    intervals: Literal["debiased", "plain"] | None
+    """For `2sls` and `ridge`.  By default an interval holds the estimate, and the interval from sums of
+    items as instruments."""
+    instruments: Literal["all", "overid1", "sums"] | Mapping[str, list[str]] | None
+    """All that the model implies, one more than there are predictors, a few sums of items, or lists for
+    the equations named."""
+    variances: Literal["two_step", "iterated"] | None
+    """For `2sls` and `ridge`: how variances and covariances are fitted. The default is `two_step`."""
+    normal_factors: bool | None
+    """For `mom` and `croon`: take the exogenous factors' higher moments from their correlations."""
+    small_sample: SmallSampleDict | SmallSample | bool | None
+    """For `croon`: apply Fuller's correction. `true` takes its default settings."""
+    auxiliary: list[str] | None
+    """For `ml`: columns that only inform the missing cells."""
+    missing: Literal["auto", "listwise", "fiml", "two_stage", "available"]
+    """`auto` is `fiml` under `ml`; else two-stage for continuous items, a linear model and enough rows;
+    else listwise."""
+    ordinal: list[str]
+    """Columns to treat as ordered categories, by polychoric and polyserial correlations."""
+    level: float
+    """Coverage of intervals."""
+    seed: int
+    """The same request and seed give the same result."""
     caveats: Sequence[str]
     """Shown among the result's warnings.  A study made from a fit says here what of that fit it does not
     simulate."""
     model: str | ModelSpecDict | ModelSpec | None
     """The model to fit. The default is the population's, with its values freed."""
     n: Sequence[int]
-    """Sample sizes. With `target` they may be left out."""
+    """Sample sizes, over all groups and clusters. With `target` they may be left out."""
     replications: int
     """Samples for each size."""
     estimators: Sequence[
@@ -326,6 +400,9 @@ class StudyOptions(AnalysisDict, total=False):
     """The default is normal."""
     likert: LikertDict | Likert | None
     missing_cells: MissingCellsDict | MissingCells | None
+    clusters: ClustersDict | Clusters | None
+    groups: Mapping[str, float]
+    """Each group's name and relative size. Left out, a population with groups has them equally large."""
     target: PowerTargetDict | PowerTarget | None
 
 

@@ -91,14 +91,21 @@ def as_in_lavaan(table: Table) -> Table:
 
 
 @lru_cache(maxsize=64)
-def without_group_equal(table: Table) -> tuple[Table, list[int]]:
-    """The model with the ties of `group_equal` released, and the rows that they tied.
+def without_group_equal(
+    table: Table, held: frozenset[tuple[str, ...]] = frozenset()
+) -> tuple[Table, list[int]]:
+    """The model with the ties of `group_equal` released, but for the keys `held`, and the rows that they
+    tied.
 
     A factor whose mean or scale those ties identify keeps one tied intercept or loading, as does each ordinal
     item its first two thresholds. Any choice gives the same model.
     """
     size = len(table.parameters)
-    ties = [c for c in table.ties if c.text == "group_equal"]
+    ties = [
+        c
+        for c in table.ties
+        if c.text == "group_equal" and table.parameters[max(c.weights) % size].key not in held
+    ]
     tied, kept = {max(c.weights) % size for c in ties}, set[int]()
 
     def keep(rows: Iterable[int], count: int = 1) -> None:

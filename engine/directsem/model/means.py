@@ -67,7 +67,7 @@ class Means:
         unweighted = stacks.identity(len(covariance), covariance) * np.where(variances > 0, variances, 1.0)
         return stacks.quadratic(np.where(usable, covariance, unweighted), effects)
 
-    def apply(self, values: Array, covariance: Callable[[], Array], counts: Sequence[int]) -> None:
+    def apply(self, values: Array, covariance: Callable[[], Array], counts: Sequence[float]) -> None:
         """Changes the intercepts among `values`, (rows, batch), in place. `covariance` gives Σ."""
         if self.only_origins:
             self._shift(values)

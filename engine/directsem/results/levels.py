@@ -78,7 +78,7 @@ def with_marked_names[Kind: Record](result: Kind) -> Kind:
 
     has_levels = any(
         getattr(row, "level", None)
-        for field in ("parameters", "summary")
+        for field in ("parameters", "population_values")
         for row in getattr(result, field, ())
     )
     return _everywhere(result, marked) if has_levels else result

@@ -1,9 +1,10 @@
 """What can be said of a model without data."""
 
 from directsem.schema.base import Notice, ParameterName, Record
+from directsem.schema.measures import AtLevel
 
 
-class CheckedParameter(ParameterName):
+class CheckedParameter(AtLevel, ParameterName):
     label: str | None
     free: bool
     value: float | None

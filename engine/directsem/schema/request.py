@@ -183,7 +183,16 @@ class Analysis(Method, ModelOptions):
     """The same request and seed give the same result."""
 
 
-class DataAnalysis(Analysis):
+class GroupTies(Strict):
+    group_equal: list[GroupClass] = Field(default_factory=list)
+    """Parameters to hold equal across groups. `means`, `variances` and `covariances` are the factors'."""
+    group_partial: list[str] = Field(default_factory=list, max_length=1000)
+    """Exceptions to `group_equal`, such as `x3 ~ 1` or `f =~ x2`."""
+    group_labels: Literal["equal", "separate"] | None = None
+    """Whether a single label ties the groups, as in lavaan, or holds within each."""
+
+
+class DataAnalysis(GroupTies, Analysis):
     """A model fitted to data."""
 
     model: str | ModelSpec
@@ -210,12 +219,6 @@ class DataAnalysis(Analysis):
     """
     group: str | None = None
     """Column that splits the rows into groups, each with its own estimates."""
-    group_equal: list[GroupClass] = Field(default_factory=list)
-    """Parameters to hold equal across groups. `means`, `variances` and `covariances` are the factors'."""
-    group_partial: list[str] = Field(default_factory=list, max_length=1000)
-    """Exceptions to `group_equal`, such as `x3 ~ 1` or `f =~ x2`."""
-    group_labels: Literal["equal", "separate"] | None = None
-    """Whether a single label ties the groups, as in lavaan, or holds within each."""
     group_order: list[str] | None = None
     """The groups' names in order, as lavaan's `group.label`."""
     probe: dict[str, Annotated[list[float], Field(min_length=1, max_length=20)]] = Field(default_factory=dict)
@@ -283,27 +286,42 @@ class Likert(Strict):
     categories: int | None = Field(None, ge=2, le=12)
     """Equally wide categories over five standard deviations."""
     thresholds: list[float] | None = Field(None, min_length=1, max_length=11)
-    """Cut points, in standard deviations from the item's mean."""
+    """Cut points, in standard deviations from the item's mean. With groups, those of the first."""
+
+
+Rate = Annotated[float, Field(gt=0, le=0.8)]
 
 
 class MissingCells(Strict):
     """Removes cells from simulated items."""
 
-    rate: float = Field(gt=0, le=0.8)
-    """Share of cells removed."""
+    rate: Rate | dict[str, Rate]
+    """Share of cells removed: from every item, or from each variable named."""
     depends_on: str | None = None
     """A variable that stays complete; cells go missing more often where it is high."""
+
+
+class Clusters(Strict):
+    """Puts simulated rows into clusters, such as schools."""
+
+    size: int = Field(ge=2, le=100_000)
+    """Rows in each. The last ones are smaller if `n` is no multiple of it."""
+    icc: float | None = Field(None, ge=0, lt=1)
+    """The share of every variable's variance that lies between clusters.
+
+    A population with `level:` blocks needs it only if it is `standardized`.
+    """
 
 
 class PowerTarget(Strict):
     """Asks for the sample size at which one parameter's test reaches a power."""
 
     parameter: str
-    """Such as `C ~ A:B`, or a label."""
+    """Such as `C ~ A:B`; a label; or a class of `group_equal`, for the test that it is equal."""
     power: float = Field(0.8, ge=0.2, le=0.99)
 
 
-class StudyRequest(Analysis):
+class StudyRequest(GroupTies, Analysis):
     """Fit many simulated samples."""
 
     kind: Literal["simulate"] = "simulate"
@@ -317,7 +335,7 @@ class StudyRequest(Analysis):
     model: str | ModelSpec | None = None
     """The model to fit. The default is the population's, with its values freed."""
     n: list[Annotated[int, Field(ge=3, le=2_000_000)]] = Field(default_factory=list, max_length=50)
-    """Sample sizes. With `target` they may be left out."""
+    """Sample sizes, over all groups and clusters. With `target` they may be left out."""
     replications: int = Field(500, ge=2)
     """Samples for each size."""
     estimators: list[EstimatorName | NamedMethod] = Field(default_factory=list, max_length=8)
@@ -330,6 +348,9 @@ class StudyRequest(Analysis):
     """The default is normal."""
     likert: Likert | None = None
     missing_cells: MissingCells | None = None
+    clusters: Clusters | None = None
+    groups: dict[str, Annotated[float, Field(gt=0)]] = Field(default_factory=dict, max_length=100)
+    """Each group's name and relative size. Left out, a population with groups has them equally large."""
     target: PowerTarget | None = None
 
 

@@ -1,11 +1,17 @@
 """What simulated samples say of an estimator."""
 
 from directsem.schema.base import Number, ParameterName, Record
+from directsem.schema.measures import AtLevel
 
 
-class StudyRow(ParameterName):
-    """One parameter under one estimator and sample size. `_mcse` fields are Monte Carlo errors."""
+class StudyRow(AtLevel, ParameterName):
+    """One parameter under one estimator and sample size. `_mcse` fields are Monte Carlo errors.
 
+    A row whose `lhs` is a class of `group_equal` is the Wald statistic of those ties, given the earlier
+    classes.
+    """
+
+    group: str | None = None
     estimator: str
     n: int
     true: Number
@@ -43,7 +49,8 @@ class SampleSize(Record):
     note: str | None = None
 
 
-class PopulationValue(ParameterName):
+class PopulationValue(AtLevel, ParameterName):
+    group: str | None = None
     value: Number
     std: Number
     """The fully standardised value that the population implies."""

@@ -1,86 +1,25 @@
 """A model with values: its exact moments, samples from it, and the truth about a model fitted to them."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 import numpy as np
 
 from directsem.errors import DirectSEMError, listing
 from directsem.estimators.base import Solution
 from directsem.inference.quantities import quantities_of
-from directsem.limits import ACCEPTED
-from directsem.model.compile import compile_model
 from directsem.model.graph import Graph
 from directsem.model.means import means_of
 from directsem.model.paths import Network
-from directsem.model.reading import Reading
-from directsem.model.statements import Parameter, Statements
 from directsem.model.table import Table
 from directsem.numerics.stacks import Array, or_zero
-from directsem.schema.request import ModelOptions
-from directsem.schema.results import FitResult
 from directsem.schema.studies import PopulationValue
 from directsem.studies.polynomials import Polynomial, combined, expected, times
 from directsem.studies.shapes import Distribution
 
 
-def _refusal(detail: str) -> DirectSEMError:
+def refusal(detail: str) -> DirectSEMError:
     return DirectSEMError("invalid_population", detail)
-
-
-def study_of(result: FitResult) -> dict[str, Any]:
-    """The fields of a request that simulates a finished fit, with each estimate as a value."""
-    if result.groups:
-        raise _refusal("A fit with groups cannot be a population. Fit one group alone.")
-    for notice in result.warnings:
-        if notice.code == "omitted_covariance":
-            raise _refusal(
-                "A study would simulate a zero covariance that this fit's data contradict. Refit first. "
-                f"{notice.message}"
-            )
-    estimates: dict[tuple[str, str, str], float | None] = {
-        (p.lhs, p.op, p.rhs): p.est for p in result.parameters
-    }
-    parameters = []
-    meaning = {name: result.options[name] for name in ModelOptions.model_fields if name in result.options}
-    meaning.pop("parameterization", None)
-    table = compile_model(result.model, ACCEPTED, Reading.of(ModelOptions(**meaning)))
-    if table.reading.thresholds or table.columns:
-        raise _refusal("A model with thresholds or covariances of products cannot be a population.")
-    for p in table.parameters:
-        value = estimates.get((p.lhs, p.op, p.rhs), 0.0)
-        if value is None:
-            raise _refusal(f"The fit has no estimate of '{p}', so it cannot be a population.")
-        parameters.append(Parameter(p.lhs, p.op, p.parts, value=value))
-    ignored = [name for name in ("weights", "cluster", "strata", "ordinal") if result.options[name]]
-    caveats = (
-        [f"The fit used {listing(ignored)}, and the population does not. Real power may be much lower."]
-        if ignored
-        else []
-    )
-    if result.rows.missing_cells:
-        caveats.append("The fit's data had missing cells. Samples have none unless 'missing_cells' is given.")
-    return {
-        "population": Statements(parameters).syntax(),
-        "model": result.model,
-        "caveats": caveats,
-        **meaning,
-    }
-
-
-def freed_model(table: Table, values: Array) -> str:
-    """The population's loadings, paths and covariances, without their values but for lone items' errors."""
-    kept = [
-        replace(p, value=None, freed=False)
-        for p in table.parameters
-        if not p.default and (p.op == "~" or (p.op != "~1" and p.value and p.lhs != p.rhs))
-    ]
-    if not kept:
-        raise _refusal("The population has no loading, path or covariance to estimate.")
-    lone = [table.variance_row(items[0]) for items in table.indicators.values() if len(items) == 1]
-    kept += [replace(table.parameters[row], value=float(values[row])) for row in lone if values[row] > 1e-12]
-    return Statements(kept, list(table.definitions)).syntax()
 
 
 def _root(covariance: Array) -> Array:
@@ -95,11 +34,8 @@ def _root(covariance: Array) -> Array:
 
 def _evaluated(table: Table, values: Array, sd: Array) -> tuple[Array, Array]:
     """The table's quantities, raw and standardised, from its values and its variables' deviations."""
-    scales, unused = sd[:, None], np.zeros(0)
-    est, std = quantities_of(table).evaluate(
-        Solution(values[:, None], scales, scales, unused, unused, unused)
-    )
-    return est[:, 0], std[:, 0]
+    unused = np.zeros(0)
+    return quantities_of(table).evaluate(Solution(values, sd, sd, unused, unused, unused))
 
 
 class Population:
@@ -111,11 +47,8 @@ class Population:
         self.table, self.distribution, at = table, distribution, table.position
         self.uncentered = set(table.observed if center is False else ())
         """The variables that enter products as they are."""
-        if table.groups > 1 or table.reading.thresholds or table.columns:
-            raise _refusal(
-                "A population has no groups, thresholds or covariances of products. Use 'likert' for "
-                "categories."
-            )
+        if table.reading.thresholds or table.columns:
+            raise refusal("A population has no scale factors and no covariances of products.")
         self.intercept_rows = np.array([table.intercept_row(name) for name in table.variables])
         for p in table.parameters:
             if p.free and not p.default:
@@ -130,7 +63,7 @@ class Population:
             ..., 0
         ]
         if not np.isfinite(self.total).all():
-            raise _refusal("The population's feedback loop has no equilibrium. Make its paths smaller.")
+            raise refusal("The population's feedback loop has no equilibrium. Make its paths smaller.")
         self.products = self._ordered_products()
         self.paths = np.zeros((len(at), len(self.products)))
         for row in table.product_rows:
@@ -170,7 +103,7 @@ class Population:
         try:
             return list(TopologicalSorter(needs).static_order())
         except CycleError:
-            raise _refusal(
+            raise refusal(
                 "A product in the population lies within a feedback loop, which has no closed form."
             ) from None
 
@@ -222,7 +155,7 @@ class Population:
                     if standardized
                     else "Change it."
                 )
-                raise _refusal(
+                raise refusal(
                     f"The error variance of '{name}' in the population is {variance:.3g}, of a total of "
                     f"{total:.3g}. {remedy}"
                 )
@@ -230,29 +163,28 @@ class Population:
         wrong = np.abs(self.root @ self.root.T - self.errors) / scale / scale[:, None] > 1e-8
         if wrong.any():
             names = listing(self.table.variables[i] for i in np.flatnonzero(wrong.any(axis=1)))
-            raise _refusal(f"The population's covariances of {names} are too large for their variances.")
+            raise refusal(f"The population's covariances of {names} are too large for their variances.")
 
     @property
     def standardized_values(self) -> Array:
         """Of each row of the table."""
-        std = _evaluated(self.table, self.values, np.sqrt(np.diag(self.covariance)))[1]
-        return std[: len(self.values)]
+        std = _evaluated(self.table, self.values[:, None], np.sqrt(np.diag(self.covariance))[:, None])[1]
+        return std[: len(self.values), 0]
 
-    def listed(self) -> list[PopulationValue]:
+    def listed(self, group: str | None) -> list[PopulationValue]:
         """Every value but the zeros that the population leaves unsaid."""
         return [
-            PopulationValue(lhs=p.lhs, op=p.op, rhs=p.rhs, value=value, std=std)
+            PopulationValue(lhs=p.lhs, op=p.op, rhs=p.rhs, group=group, value=value, std=std)
             for p, value, std in zip(
                 self.table.parameters, self.values, self.standardized_values, strict=True
             )
             if value or not p.default
         ]
 
-    def sample(self, random: np.random.Generator, replications: int, n: int) -> Array:
-        """The observed variables, (replications, variables, rows)."""
+    def sample(self, draws: Array) -> Array:
+        """The observed variables from `draws` of z: both are (replications, variables, rows)."""
         size, at = len(self.table.variables), self.table.position
-        sources = np.zeros((replications, size + len(self.products), n))
-        sources[:, :size] = self.distribution.draw(random, (replications, size, n))
+        sources = np.pad(draws, ((0, 0), (0, len(self.products)), (0, 0)))
         for index, parts in enumerate(self.products):
             factors = self.loadings[[at[name] for name in parts]] @ sources + np.array(
                 [[self._offset(n)] for n in parts]
@@ -261,7 +193,7 @@ class Population:
         p = len(self.table.observed)
         return self.loadings[:p] @ sources + self.means[:p, None]
 
-    def _response_variance(self, model: Table, name: str, covariates: list[str]) -> float:
+    def response_variance(self, model: Table, name: str, covariates: list[str]) -> float:
         """What the model sets to 1 for an ordinal item: its error variance, or that given any covariates."""
         at, given = self.table.position[name], [self.table.position[x] for x in covariates]
         if model.reading.parameterization == "theta":
@@ -322,9 +254,11 @@ class Population:
             return float(np.copysign(np.sqrt(variance / own), loadings[0]))
         return float(np.mean(loadings)) if model.reading.scaling == "effects" else np.nan
 
-    def truth(self, model: Table, ordinal: list[str], covariates: list[str]) -> tuple[Array, Array]:
-        """The model's quantities, raw and standardised. A path that the population lacks is 0."""
-        responses = {name: self._response_variance(model, name, covariates) ** -0.5 for name in ordinal}
+    def truth(self, model: Table, responses: dict[str, float]) -> tuple[Array, Array]:
+        """The model's values, before any restriction of its means, and its variables' standard deviations.
+
+        A path that the population lacks is 0. `responses` holds each ordinal item's unit.
+        """
         own, units = self.table, {name: self._unit(model, name, responses) for name in model.variables}
         index = {name: own.position.get(name, 0) for name in model.variables}
         values = np.empty(len(model.parameters))
@@ -348,10 +282,29 @@ class Population:
             else:
                 to, by = model.ends(row)
                 values[row] = value * units[to][0] / np.prod([units[name][0] for name in by])
-        observed = [index[name] for name in model.observed]
-        if model.latent:
-            means_of(model).apply(
-                values[:, None], lambda: self.covariance[np.ix_(observed, observed)][..., None], [1]
-            )
-        scales = np.array([abs(units[name][0]) * self.covariance[i, i] ** 0.5 for name, i in index.items()])
-        return _evaluated(model, values, scales)
+        return values, np.array(
+            [abs(units[name][0]) * self.covariance[i, i] ** 0.5 for name, i in index.items()]
+        )
+
+
+def true_quantities(
+    populations: Sequence[Population],
+    model: Table,
+    ordinal: Sequence[str],
+    covariates: list[str],
+    shares: Sequence[float],
+) -> tuple[Array, Array]:
+    """The model's quantities, raw and standardised: (quantities, groups)."""
+    # Tied thresholds give every group the first one's units.
+    units = [populations[0]] * len(populations) if "thresholds" in model.reading.group_equal else populations
+    found = [
+        own.truth(model, {name: unit.response_variance(model, name, covariates) ** -0.5 for name in ordinal})
+        for own, unit in zip(populations, units, strict=True)
+    ]
+    values, scales = (np.transpose(each).copy() for each in zip(*found, strict=True))
+    observed = [populations[0].table.position.get(name, 0) for name in model.observed]
+    if model.latent:
+        means_of(model).apply(
+            values, lambda: np.dstack([p.covariance[np.ix_(observed, observed)] for p in populations]), shares
+        )
+    return _evaluated(model, values, scales)
