@@ -22,7 +22,7 @@ from directsem.numerics.stacks import Array
 from directsem.results.assemble import versions
 from directsem.results.comparison import shared_warnings
 from directsem.schema.base import Notice, Test
-from directsem.schema.request import CompareRequest, DataAnalysis, FitRequest, keeps_draws
+from directsem.schema.request import CompareRequest, DataAnalysis, FitRequest, OwnOptions, keeps_draws
 from directsem.schema.results import CompareResult, FitResult
 from directsem.schema.steps import ModelPair, Step
 
@@ -39,7 +39,8 @@ def fit_requests(request: CompareRequest, limits: Limits) -> dict[str, FitReques
     found, used = {}, set[str]()
     for name, model in request.models.items():
         with naming(f"Model '{name}'"):
-            own, table = drafted(FitRequest.model_construct(**shared, model=model, cases=False), limits)
+            options = shared | request.model_options.get(name, OwnOptions()).model_dump(exclude_unset=True)
+            own, table = drafted(FitRequest.model_construct(**options, model=model, cases=False), limits)
             if table.products and not as_in_lavaan(table).columns:
                 raise invalid("Models with products of factors have no test of fit to compare. Use 'wald'.")
         ordinal = [item for item in own.ordinal if item in table.observed]

@@ -242,6 +242,13 @@ class FitRequest(DataAnalysis):
     """Large parts of the result, which are otherwise left out."""
 
 
+class OwnOptions(ModelOptions):
+    """Options of one model in a comparison, in place of the request's."""
+
+    group_equal: list[GroupClass] = Field(default_factory=list)
+    group_partial: list[str] = Field(default_factory=list, max_length=1000)
+
+
 class CompareRequest(DataAnalysis):
     """Compare several estimators of one model, or several models, on the same rows."""
 
@@ -253,12 +260,16 @@ class CompareRequest(DataAnalysis):
         default_factory=dict, min_length=2, max_length=8
     )
     """Models by name, in place of `model` and `estimators`."""
+    model_options: dict[str, OwnOptions] = Field(default_factory=dict)
+    """Options that differ between the `models`, by their names."""
 
     @model_validator(mode="after")
     def _compares_one_thing(self) -> Self:
         given = self.model_fields_set & {"model", "estimators", "models"}
         if given not in ({"models"}, {"model", "estimators"}):
             raise ValueError("Give either 'models', or 'model' with 'estimators'")
+        if unknown := sorted(self.model_options.keys() - self.models.keys()):
+            raise ValueError(f"'model_options' names '{unknown[0]}', which is not among 'models'")
         return self
 
 
