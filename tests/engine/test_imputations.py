@@ -135,16 +135,18 @@ def test_the_bootstrap_is_pooled_too():
 
 
 def test_imputing_lowers_a_difference_test_as_it_lowers_the_wald_test():
-    sets, free = list(imputations(three_factors(400), 8, 0.4)), LINEAR.replace("A + B", "a*A + B")
+    """The two are the same test only in large samples, and near the hypothesis."""
+    complete, free = three_factors(6400), LINEAR.replace("A + B", "a*A + B")
+    sets, path = list(imputations(complete, 8, 0.4)), row(directsem.fit(free, complete), "C ~ A")
+    near = round(path.est + 2.5 * path.se, 3)
 
     def tests(data, **options):
-        models = {"free": free, "fixed": LINEAR.replace("A + B", "0.35*A + B")}
+        models = {"free": free, "fixed": LINEAR.replace("A + B", f"{near}*A + B")}
         difference = directsem.compare(models=models, data=data, se="standard", **options).steps[1].difference
-        wald = directsem.fit(free, data, estimator="ml", se="standard", wald=["a == 0.35"], **options).wald
+        wald = directsem.fit(free, data, estimator="ml", se="standard", wald=[f"a == {near}"], **options).wald
         return difference.statistic, wald.statistic
 
     shares = np.divide(tests(stacked(sets), imputation=".imp"), np.mean([tests(own) for own in sets], axis=0))
-    # The two are the same test only in the limit.
     assert shares[0] == pytest.approx(shares[1], abs=0.03)
     assert shares[0] < 0.95
 

@@ -13,6 +13,7 @@ from directsem.schema.request import (
     Likert,
     MissingCells,
     NamedMethod,
+    OwnOptions,
     Permutations,
     PowerTarget,
     ReplicateWeights,
@@ -283,12 +284,46 @@ class ModelSpecDict(TypedDict, total=False):
     """Equalities and inequalities in labels, such as `a == b` or `a*b > 0`."""
 
 
+class ModelOptionsDict(TypedDict, total=False):
+    model_type: Literal["sem", "growth", "lavaan"]
+    """Which of lavaan's functions adds the default parameters.  `sem` is also its `cfa`; `lavaan` adds
+    none."""
+    scaling: Literal["marker", "variance", "effects"]
+    """A factor's first loading is 1; or its variance is 1 (`std.lv`); or its loadings average 1."""
+    orthogonal: bool
+    """Factors covary only where the model says so."""
+    parameterization: Literal["delta", "theta"]
+    """For ordinal items: whether a response's variance or its error variance is 1."""
+    center: bool | None
+    """Whether variables are centred in products. Left out, they are, unless that would change the
+    answer."""
+
+
+class OwnOptionsDict(ModelOptionsDict, total=False):
+    group_equal: Sequence[
+        Literal[
+            "loadings",
+            "intercepts",
+            "regressions",
+            "thresholds",
+            "residuals",
+            "residual_covariances",
+            "means",
+            "variances",
+            "covariances",
+        ]
+    ]
+    group_partial: list[str]
+
+
 class CompareOptions(DataAnalysisDict, total=False):
     estimators: Sequence[
         Literal["2sls", "ridge", "mom", "croon", "ml", "dwls", "lms"] | NamedMethodDict | NamedMethod
     ]
     models: Mapping[str, str | ModelSpecDict | ModelSpec]
     """Models by name, in place of `model` and `estimators`."""
+    model_options: Mapping[str, OwnOptionsDict | OwnOptions]
+    """Options that differ between the `models`, by their names."""
 
 
 class PermutationsDict(TypedDict, total=False):

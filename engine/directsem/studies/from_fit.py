@@ -45,14 +45,14 @@ def _population(result: FitResult, table: Table, groups: Sequence[str | None]) -
 
 def _sampling(result: FitResult, table: Table) -> dict[str, Any]:
     rows, found = result.rows, dict[str, Any]()
+    asked = rows.received - rows.dropped.get("filters", 0)
     if result.groups:
         found["groups"] = result.groups.n
     if result.design and result.design.clusters:
         icc = (
             None if table.two_level else min(max(fmean(d.icc or 0.0 for d in result.descriptives), 0.0), 0.99)
         )
-        found["clusters"] = Clusters(size=max(2, round(result.n / result.design.clusters)), icc=icc)
-    asked = rows.received - rows.dropped.get("filters", 0)
+        found["clusters"] = Clusters(size=max(2, round(asked / result.design.clusters)), icc=icc)
     if rates := {
         name: min(count / asked, 0.8) for name, count in rows.missing_cells.items() if name in table.inputs
     }:
