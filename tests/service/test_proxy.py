@@ -101,7 +101,7 @@ def test_the_page_and_the_api_s_description_work_in_a_browser(lab, entrances, pr
     base, job = str(entrances[prefix].base_url).removesuffix("/") + "/", entrances[prefix].run(small_fit())
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=program("chromium"), args=["--disable-background-networking"]
+            executable_path=program("chromium-headless-shell"), args=["--disable-background-networking"]
         )
         page, replies = browser.new_page(ignore_https_errors=True), []
         page.add_init_script(f"sessionStorage.key_in_use = '{lab.key}'")

@@ -17,7 +17,7 @@ def playwright():
 @pytest.fixture(scope="package")
 def browser(playwright, program):
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    return playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
+    return playwright.chromium.launch(executable_path=program("chromium-headless-shell"), args=quiet)
 
 
 @pytest.fixture
