@@ -1,7 +1,9 @@
 FROM python:3.15-slim
 
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md zensical.toml ./
+COPY docs docs
+COPY tools tools
 COPY engine engine
 COPY worker worker
 COPY service service

@@ -35,7 +35,8 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 15) or sys.exit("DirectSEM needs Python 3.15 or later: give make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+# Installing also builds the manual.
+$(VENV)/.installed: pyproject.toml constraints.txt zensical.toml $(wildcard docs/*.md docs/*/*) | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 

@@ -13,6 +13,7 @@ from ipaddress import ip_address
 import redis
 import uvicorn
 from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
 from fastapi_swagger import patch_fastapi
 
 from directsem_service import helpers, problems, spec, usage
@@ -66,6 +67,7 @@ def create_app() -> FastAPI:
     )
     for module in (jobs, exports, reports, datasets, rows, models, operations, web):
         app.include_router(module.router)
+    app.mount("/manual", StaticFiles(directory=web.MANUAL, html=True, check_dir=False))
     patch_fastapi(app, redirect_from_root_to_docs=False, swagger_ui_parameters={"validatorUrl": None})
     generate = app.openapi
     app.openapi = cache(lambda: spec.complete(generate()))  # type: ignore[method-assign]

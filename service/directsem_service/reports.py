@@ -10,6 +10,7 @@ from directsem.model.compile import compile_model
 from directsem.model.reading import Reading
 from directsem.report import diagram, gallery, svg
 from directsem.report.document import Run, for_excel, for_word, panels, render
+from directsem.report.summary import summary
 from directsem_service import datasets
 from directsem_service.local import INLINE
 from directsem_service.receiving import Body
@@ -67,6 +68,10 @@ def _run_of(store: Store, id: str, owner: str) -> Run:
     origin, notes = _data_of(store, owner, About.model_validate_json(job.record["about"]))
     name, day = job.record["name"].decode() or None, moment(job.record["created"]).date()
     return Run(result, from_json(job.request), origin, notes, job.histograms(result), name, day)
+
+
+def job_summary(store: Store, _: Settings, id: str, owner: str) -> str:
+    return summary(FinishedJob.read(store, id, owner).parsed())
 
 
 def job_report(store: Store, _: Settings, id: str, owner: str, fragment: bool) -> str:

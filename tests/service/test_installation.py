@@ -22,9 +22,9 @@ def run(*words, **options):
 def repository(program, tmp_path_factory):
     """A repository with the working tree's package, so that changes not yet committed are tested."""
     folder = tmp_path_factory.mktemp("repository")
-    for name in ("engine", "worker", "service", "examples"):
+    for name in ("engine", "worker", "service", "examples", "docs", "tools"):
         shutil.copytree(ROOT / name, folder / name, symlinks=True)
-    for path in (ROOT / "pyproject.toml", ROOT / ".gitignore", *ROOT.glob("README*"), *ROOT.glob("LICEN*")):
+    for path in (*ROOT.glob("*.toml"), ROOT / ".gitignore", *ROOT.glob("README*"), *ROOT.glob("LICEN*")):
         shutil.copy(path, folder)
     git = [program("git"), "-c", "user.name=test", "-c", "user.email=test@example.org"]
     for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Test"]):
@@ -53,6 +53,8 @@ def test_an_installed_copy_runs_the_main_job(repository, tmp_path, source):
     with Server(tmp_path, program=python.with_name("directsem"), workers=1) as server:
         assert server.client.run(small_fit(bootstrap={"draws": 50}))["result"]["bootstrap"]["draws"] == 50
         assert server.client.get("/docs").status_code == 200
+        assert "Where we depart from lavaan" in server.client.get("/manual/models/").text
+        assert server.client.get("/manual/search.json").json()
 
 
 def test_every_pinned_library_has_a_wheel_so_that_no_compiler_is_needed():

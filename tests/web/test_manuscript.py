@@ -83,6 +83,11 @@ def test_files_and_headings_carry_the_name_and_the_date(client, job):
     assert "<h1>Wave &#34;1&#34;: a/b ü</h1>" in report and f"<dd>{day}</dd>" in report
 
 
+def test_the_text_summary_is_the_library_s(client, job):
+    fit = directsem.fit(data=GROUPED, **{name: job["request"][name] for name in ("model", "group", "center")})
+    assert client.get(f"/v1/jobs/{job['id']}/summary.txt").text == str(fit)
+
+
 def test_every_figure_is_a_file_for_each_group_and_scale(client, job):
     path = f"/v1/jobs/{job['id']}/figures"
     names = client.get(path).json()["items"]

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import Field
 
 from directsem.report import style
@@ -102,6 +102,12 @@ async def export_picture(
 ) -> Response:
     """The same at about 300 dots an inch."""
     return await _figure(service, id, owner, name, "png", query)
+
+
+@router.get("/jobs/{id}/summary.txt", response_class=PlainTextResponse, tags=["Exports"])
+async def export_summary(id: Id, service: Running, owner: Owner) -> PlainTextResponse:
+    """The summary that the library prints, laid out as in lavaan."""
+    return PlainTextResponse(await service.offloader.run(owner, _drawn, "job_summary", id, owner))
 
 
 @router.get("/jobs/{id}/report.html", response_class=HTMLResponse, tags=["Exports"])

@@ -15,6 +15,8 @@ from directsem_service.views import View
 router = APIRouter()
 # In the repository this is a link to examples/, which a wheel holds as files.
 EXAMPLES = Path(__file__).with_name("examples")
+# Built when the package is, by tools/build_manual.py.
+MANUAL = Path(__file__).with_name("site")
 STATIC = Path(__file__).with_name("static")
 FILES = {path.name: path for path in (*STATIC.iterdir(), STYLE_FILE)}
 HEADERS = {
