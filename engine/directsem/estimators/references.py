@@ -169,3 +169,31 @@ KLEIN = _article(
     "Psychometrika, 65",
     "457-474",
 )
+BARNARD_RUBIN = _article(
+    "Barnard, J., & Rubin, D. B.",
+    1999,
+    "Small-sample degrees of freedom with multiple imputation",
+    "Biometrika, 86",
+    "948-955",
+)
+CHAN_MENG = _article(
+    "Chan, K. W., & Meng, X.-L.",
+    2022,
+    "Multiple improvements of multiple imputation likelihood ratio tests",
+    "Statistica Sinica, 32",
+    "1489-1514",
+)
+HAYES = _article(
+    "Hayes, A. F.",
+    2015,
+    "An index and test of linear moderated mediation",
+    "Multivariate Behavioral Research, 50",
+    "1-22",
+)
+MUTHEN_LEVELS = _article(
+    "Muthén, B.",
+    1994,
+    "Multilevel covariance structure analysis",
+    "Sociological Methods & Research, 22",
+    "376-398",
+)

@@ -126,6 +126,18 @@ class Chart:
             svg.element("polygon", points=svg.points(outline), fill=colour(0), fill_opacity=0.4)
         )
 
+    def density(self, edges: Sequence[float], shares: Sequence[float]) -> None:
+        """A low histogram along the horizontal axis, on no scale of its own."""
+        ends = [min(max(self.x(edge), self.x.start), self.x.end) for edge in edges]
+        rise = 0.14 * (self.bottom - self.top) / (max(shares) or 1.0)
+        steps = [
+            complex(ends[i + side], self.bottom - rise * own)
+            for i, own in enumerate(shares)
+            for side in (0, 1)
+        ]
+        outline = [complex(ends[0], self.bottom), *steps, complex(ends[-1], self.bottom)]
+        self.parts.append(svg.element("polygon", points=svg.points(outline), fill=svg.GREY, fill_opacity=0.3))
+
     def shade(self, lower: float | None, upper: float | None) -> None:
         """A stretch of the horizontal axis. A missing end is unbounded."""
         start = self.x.start if lower is None else max(self.x.start, self.x(lower))

@@ -14,6 +14,7 @@ from directsem.schema.results import FitResult
 MATRIX_COLUMNS = 12
 MOST_CELLS = 2000
 """Of a set of correlation matrices. Sixty items fit."""
+_LEVELS = {1: "Within", 2: "Between"}
 _WHOSE_FIT = (
     "Whichever estimator gave the estimates, the model is judged by this fit, for which the usual cut-offs "
     "were made."
@@ -47,6 +48,7 @@ def overall_fit(fits: Mapping[str, FitResult]) -> Table:
     ]
     borrowed = any(r.fit.estimator not in (None, r.estimator) and r.fit.convergence for r in fits.values())
     whole = all(result.fit.scope == "model" for result in fits.values())
+    apart = len(fits) == 1 and any(result.fit.structural for result in fits.values())
     methods = dict.fromkeys(r.fit.method for r in fits.values() if r.fit.chi_square.statistic is not None)
     return Table(
         "Fit of the model" if whole else "Fit of the measurement part",
@@ -56,10 +58,28 @@ def overall_fit(fits: Mapping[str, FitResult]) -> Table:
             *[_WHOSE_FIT] * borrowed,
             *(f"The model is tested by {method}." for method in methods),
             *dict.fromkeys(filter(None, (wording.indices_note(r.fit) for r in fits.values()))),
-            *["With product terms only the measurement part can be tested."] * (not whole),
+            *["With products of factors, the paths are tested apart, under Further tests."]
+            * (not whole and apart),
             *footnotes(),
         ],
     )
+
+
+def level_fit(result: FitResult) -> Table:
+    rows = [
+        [
+            *(_LEVELS[own.level], rounded(own.chi_square.statistic), number(own.chi_square.df, 0)),
+            *(p_value(own.chi_square.p), *map(share, (own.rmsea, own.cfi, own.tli, own.srmr))),
+        ]
+        for own in result.fit.levels
+    ]
+    note = "The rows within clusters dominate the overall indices, and can hide misfit between clusters."
+    return Table("Fit of each level", ["Level", "χ²", "df", "p", "RMSEA", "CFI", "TLI", "SRMR"], rows, [note])
+
+
+def intraclass_correlations(result: FitResult) -> Table:
+    rows = [[in_group(d.name, d.group), share(d.icc)] for d in result.descriptives if d.icc is not None]
+    return Table("Intraclass correlations", ["Variable", "ICC"], rows)
 
 
 def further_tests(result: FitResult) -> Table:
@@ -74,6 +94,7 @@ def further_tests(result: FitResult) -> Table:
         "Fit, by Browne's residual-based test": result.fit.browne if result.fit.chi_square.df != 0 else None,
         f"The paths equal those of {str(result.fit.estimator).upper()} (Hausman)": result.fit.hausman,
         "All product terms are zero": result.fit.products,
+        **wording.product_checks(result),
         ", ".join(result.options.get("wald", ())) + " (Wald)": result.wald,
         "The constrained parameters are equal across groups": result.groups and result.groups.equality,
     }
@@ -93,7 +114,10 @@ def criteria(result: FitResult) -> Table:
         "Information criteria",
         ["Free parameters", "Log-likelihood", "AIC", "BIC"],
         [] if fit.log_likelihood is None else [row],
-        ["Of the fit by maximum likelihood, given any exogenous observed predictors."],
+        [
+            "Of the fit by maximum likelihood, given any exogenous observed predictors.",
+            *filter(None, [wording.quadrature_note(fit)]),
+        ],
         worded=0,
     )
 
@@ -300,5 +324,6 @@ def data_summary(result: FitResult, reading_notes: Sequence[str]) -> Iterator[Bl
         note = f"This result holds the missing cells only of all groups together: {totals}."
     note += " Kurtosis is excess kurtosis."
     yield Table("Descriptive statistics", columns, described, [note])
+    yield intraclass_correlations(result)
     ordinal = "Those of ordinal items are polychoric or polyserial." * bool(result.options["ordinal"])
     yield from triangles("Correlations", result.correlations, ordinal)

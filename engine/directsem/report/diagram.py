@@ -17,6 +17,7 @@ from directsem.model.table import Table
 from directsem.report import svg, wording
 from directsem.report.layout import Arrow, Layout, Node, lay_out
 from directsem.report.outline import outline
+from directsem.results.levels import with_marked_names
 from directsem.schema.results import CompareResult, FitResult, Result, StudyResult
 
 type Points = NDArray[np.complex128]
@@ -184,12 +185,15 @@ def result_diagram(
     result: Result, scale: Scale | None = None, group: str | None = None, estimator: str | None = None
 ) -> Markup:
     """A fit's estimates, by default those of the first group and estimator, or a study's population."""
+    result = with_marked_names(result)
     fits = result.fits if isinstance(result, CompareResult) else {}
     estimator = _chosen("estimator", estimator, list(fits))
     if isinstance(result, StudyResult):
         _chosen("group", group, [])
         _chosen("values", scale, [])
-        return model_diagram(compile_model(result.population, ACCEPTED), "Values of the population.")
+        grouped = any(row.group for row in result.population_values)
+        note = "Values of the population" + (" that the groups share." if grouped else ".")
+        return model_diagram(compile_model(result.population, ACCEPTED), note)
     fit = result if isinstance(result, FitResult) else fits[str(estimator)]
     group = _chosen("group", group, list(fit.groups.n) if fit.groups else [])
     return _drawn(outline(fit, group), _estimates(fit, scale or "std", group))

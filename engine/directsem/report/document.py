@@ -12,12 +12,13 @@ from markupsafe import Markup
 from directsem.errors import series
 from directsem.estimators.references import Work
 from directsem.estimators.registry import ESTIMATORS
-from directsem.report import diagnostics, estimates, figures, gallery, steps, studies, style
+from directsem.report import diagnostics, estimates, figures, gallery, moderation, steps, studies, style
 from directsem.report.blocks import Block, Code, Contents, Figure, Items, Paragraph, Section
 from directsem.report.draws import Histogram
 from directsem.report.methods import Methods
 from directsem.report.opening import opening
 from directsem.report.step_methods import StepMethods
+from directsem.results.levels import with_marked_names
 from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 lazy from directsem.report.word import word_file
 lazy from directsem.report.workbook import workbook_file
@@ -67,7 +68,7 @@ def _fit(fit: FitResult, run: Run) -> Iterator[Section]:
         estimates.parameter_table("Thresholds", fit, "|", "~*~"),
     ]
     yield Section("Estimates", paths)
-    yield Section("Interactions", [*estimates.probes(fit)])
+    yield Section("Interactions", [*moderation.probes(fit), moderation.conditional_effects(fit)])
     if fit.groups:
         yield Section("Groups", [estimates.difference_table("groups", fit.groups.differences, fit, True)])
     overall = diagnostics.overall_fit({fit.estimator: fit})
@@ -76,6 +77,7 @@ def _fit(fit: FitResult, run: Run) -> Iterator[Section]:
         "Fit",
         [
             overall,
+            diagnostics.level_fit(fit),
             *steps.cutoffs(fit),
             diagnostics.further_tests(fit),
             diagnostics.criteria(fit),
@@ -216,6 +218,7 @@ def _facts(result: Result) -> dict[str, str]:
 
 
 def _contents(run: Run) -> Contents:
+    run = replace(run, result=with_marked_names(run.result))
     sections = [section for section in _sections(run) if section.blocks]
     models = isinstance(run.result, CompareResult) and run.result.steps
     title = run.name or ("Comparison of models" if models else _TITLES[run.result.kind])

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from directsem.numerics.stacks import Array
 from directsem.results.draws import DrawLayout, draw_name
+from directsem.results.levels import with_marked_names
 from directsem.schema.estimates import Parameter
 from directsem.schema.results import FitResult
 
@@ -52,7 +53,7 @@ def distributions(result: FitResult, layout: DrawLayout, chunks: Iterable[Array]
         plain = position.get(draw_name(p.lhs, p.op, p.rhs, p.group))
         return position.get(draw_name(p.lhs, p.op, p.rhs, p.group, debiased=True), plain)
 
-    varying = [p for p in result.parameters if column(p) is not None]
+    varying = [p for p in with_marked_names(result).parameters if column(p) is not None]
     chosen = [p for op in (":=", "~") for p in varying if p.op == op] or [p for p in varying if p.op == "=~"]
     chosen = chosen[:MOST_PARAMETERS]
     columns, blocks = np.array([column(p) for p in chosen], dtype=int), list[Array]()

@@ -1,12 +1,12 @@
 """Tables of estimates, each with its error, test and interval."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from directsem.report import figures, wording
-from directsem.report.blocks import Block, Footnotes, Paragraph, Table
-from directsem.report.wording import interval, number, p_value, precise, rounded, share
+from directsem.report import wording
+from directsem.report.blocks import Footnotes, Table
+from directsem.report.wording import interval, p_value, precise, rounded, share
 from directsem.schema.estimates import Difference, Estimate, Parameter, StandardizedEstimate
-from directsem.schema.probes import Probe
+from directsem.schema.probes import ConditionalEffect
 from directsem.schema.results import CompareResult, FitResult
 
 Named = tuple[str, Estimate]
@@ -26,12 +26,15 @@ _NOTES = {
 }
 
 
-def _cells(row: Estimate, standardized: bool, crossing: bool) -> list[str]:
+def _cells(row: Estimate, standardized: bool, crossing: bool, pooled: bool) -> list[str]:
     fixed = wording.is_fixed(row)
     cells = [precise(row.est, row.se), "fixed" if fixed else precise(row.se, row.se)]
-    cells += [rounded(row.std, 3) if isinstance(row, StandardizedEstimate) else ""] * standardized
+    cells += [
+        rounded(row.std, 3) if isinstance(row, StandardizedEstimate | ConditionalEffect) else ""
+    ] * standardized
     rest = [share(row.sign_crossing) if isinstance(row, Parameter) else ""] * crossing
     rest += [rounded(row.z), p_value(row.p), interval(row.ci_lower, row.ci_upper, row.se)]
+    rest += [rounded(row.df, 0), share(row.fmi, 2)] * pooled
     return cells + ([""] * len(rest) if fixed else rest)
 
 
@@ -42,7 +45,7 @@ def estimate_table(
     parts = {heading: part for heading, part in parts.items() if part}
     every = [row for part in parts.values() for _, row in part]
     tested = fit.options["se"] != "none"
-    standardized = any(isinstance(row, StandardizedEstimate) for row in every)
+    standardized = any(isinstance(row, StandardizedEstimate | ConditionalEffect) for row in every)
     crossing = (
         any(e.ridge for e in fit.equations)
         and bool(fit.bootstrap)
@@ -55,18 +58,25 @@ def estimate_table(
         *["Std."] * standardized,
         *["Cross"] * crossing,
     ]
-    columns += ["z" if df is None else f"t({df})", "p", f"{wording.percent(fit.options['level'])} CI"]
+    pooled, level = bool(fit.imputations), wording.percent(fit.options["level"])
+    columns += [
+        "t" if pooled else "z" if df is None else f"t({df})",
+        "p",
+        f"{level} CI",
+        *["df", "FMI"] * pooled,
+    ]
     kept = [i for i, name in enumerate(columns) if tested or name in ("Estimate", "Std.")]
     footnotes, rows = Footnotes(), list[Sequence[str] | str]()
     for heading, part in parts.items():
         rows += [heading] * (len(parts) > 1)
         for name, row in part:
-            cells = _cells(row, standardized, crossing)
+            cells = _cells(row, standardized, crossing, pooled)
             rows.append([footnotes.marked(name, row.note), *(cells[i] for i in kept)])
     explained = [
         *["Std. is the fully standardised estimate."] * standardized,
         *["Cross is the share of bootstrap draws on the other side of zero."] * crossing,
-        *filter(None, [wording.companion_note(fit)] * companion),
+        *["FMI is the fraction of missing information."] * (pooled and tested),
+        *filter(None, [wording.intervals_note(fit) * companion, wording.companion_note(fit) * companion]),
     ]
     return Table(title, ["", *(columns[i] for i in kept)], rows, [*notes, *explained, *footnotes()])
 
@@ -86,52 +96,30 @@ def parameter_table(title: str, fit: FitResult, *ops: str) -> Table:
     return estimate_table(title, parts, fit, *notes)
 
 
+def indirect_rows(fit: FitResult) -> list[tuple[str | None, str, Estimate]]:
+    """Each sum, and after it each of its routes if it has several. With the group."""
+    routes: dict[tuple[str, str, str | None], list[ConditionalEffect]] = {}
+    for e in fit.conditional_effects:
+        if e.kind == "indirect" and not e.at:
+            routes.setdefault((e.source, e.outcome, e.group), []).append(e)
+    rows = list[tuple[str | None, str, Estimate]]()
+    for total in (e for e in fit.effects if e.kind == "indirect"):
+        own = routes.get((total.source, total.target, total.group), [])
+        rows.append((total.group, f"{total.source} → {total.target}" + ", in all" * (len(own) > 1), total))
+        rows += [(e.group, " → ".join([e.source, *e.through, e.outcome]), e) for e in own if len(own) > 1]
+    return rows
+
+
 def effects(fit: FitResult) -> Table:
     mediated = {(e.source, e.target, e.group) for e in fit.effects if e.kind == "indirect"}
-    parts = {
-        kind.capitalize(): [
-            (wording.in_group(f"{e.source} → {e.target}", e.group), e)
-            for e in fit.effects
-            if e.kind == kind and (e.source, e.target, e.group) in mediated
-        ]
-        for kind in ("direct", "indirect", "total")
-    }
+
+    def whole(kind: str) -> list[Named]:
+        own = [e for e in fit.effects if e.kind == kind and (e.source, e.target, e.group) in mediated]
+        return [(wording.in_group(f"{e.source} → {e.target}", e.group), e) for e in own]
+
+    indirect = [(wording.in_group(name, group), e) for group, name, e in indirect_rows(fit)]
+    parts = {"Direct": whole("direct"), "Indirect": indirect, "Total": whole("total")}
     return estimate_table("Direct, indirect and total effects", parts, fit)
-
-
-def _regions(probe: Probe) -> str:
-    def stretch(lower: float | None, upper: float | None) -> str:
-        if lower is None:
-            return "at any value" if upper is None else f"below {number(upper)}"
-        return f"above {number(lower)}" if upper is None else f"from {number(lower)} to {number(upper)}"
-
-    found = [
-        f"{'significantly ' * (r.slope != 'not significant')}{r.slope} for {probe.moderator} "
-        + stretch(r.lower, r.upper)
-        for r in probe.regions
-    ]
-    x = probe.slope_curve.x
-    beyond = any(not x[0] <= bound <= x[-1] for bound in probe.johnson_neyman)
-    caution = f" Bounds outside {number(x[0], 2)} to {number(x[-1], 2)} are extrapolations." * beyond
-    return f"The slope is {'; '.join(found)}.{caution}" if found else ""
-
-
-def probes(fit: FitResult) -> Iterator[Block]:
-    for index, probe in enumerate(fit.probes):
-        plotted = [curve.at for curve in probe.outcome_curves]
-        slopes = [slope for slope in probe.simple_slopes if slope.at in plotted] or probe.simple_slopes
-        parts: dict[str, Sequence[Named]] = {
-            "Slope at": [(wording.moderator_values(slope.at, probe), slope) for slope in slopes],
-            "Turning point": [(probe.focal, probe.turning_point)] if probe.turning_point else [],
-        }
-        title = f"Slope of {probe.outcome} on {probe.focal}, from the term {probe.term}"
-        centred = f"The product is centred at {wording.moderator_values(probe.center, probe)}."
-        if len(slopes) < len(probe.simple_slopes):
-            centred += f" These are {len(slopes)} of the {len(probe.simple_slopes):,} slopes in the result."
-        yield estimate_table(wording.in_group(title, probe.group), parts, fit, centred, _regions(probe))
-        if index < figures.MOST_PANELS:
-            yield figures.probe_figure(probe, fit)
-    yield Paragraph(figures.only_first(figures.MOST_PANELS, len(fit.probes), "products"))
 
 
 def _by_pair(differences: Sequence[Difference], with_means: Collection[str]) -> dict[str, list[Named]]:

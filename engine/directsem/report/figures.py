@@ -56,11 +56,13 @@ def probe_figure(probe: Probe, fit: FitResult) -> Figure:
     outcome = _curves(title, probe.focal, probe.outcome, probe.outcome_curves)
     for index, curve in enumerate(probe.outcome_curves):
         if curve.at:
-            outcome.key(wording.moderator_values(curve.at, probe), index)
+            outcome.key(wording.moderator_values(curve.at, probe, curve.labels), index)
     slope = _curves(
         "Johnson-Neyman regions", probe.moderator, f"Slope of {probe.focal}", [probe.slope_curve], 0
     )
     slope.horizontal(0)
+    if probe.distribution:
+        slope.density(probe.distribution.edges, [share or 0.0 for share in probe.distribution.shares])
     for region in probe.regions:
         if region.slope != "not significant":
             slope.shade(region.lower, region.upper)
@@ -69,6 +71,8 @@ def probe_figure(probe: Probe, fit: FitResult) -> Figure:
     note = probe.note or (
         f"Bands are pointwise {wording.percent(fit.options['level'])} intervals. Where the background "
         "is shaded, the slope differs significantly from zero."
+        + f" The bars show where the values of {probe.moderator} lie."
+        * bool(probe.distribution)
     )
     if fit.options.get("intervals") == "debiased" and not probe.note:
         note += " Bands and regions are the debiased companion fit's, so a line need not lie mid-band."

@@ -8,15 +8,9 @@ from directsem.estimators.base import Context, Options
 from directsem.estimators.registry import ESTIMATORS
 from directsem.report.outline import outline
 from directsem.report.preparation import preparation
-from directsem.report.wording import counted, has_instruments, percent
+from directsem.report.wording import INTERVALS, counted, has_instruments, percent
 from directsem.schema.results import CompareResult, FitResult, StudyResult, named_fits
 
-_INTERVALS = {
-    "percentile": "percentile",
-    "bca": "bias-corrected and accelerated",
-    "basic": "basic",
-    "normal": "normal-approximation",
-}
 _CENTERING = {
     True: "Variables were centred in product terms.",
     False: "Variables were not centred in product terms; a factor's mean was 0 unless the model freed it.",
@@ -92,11 +86,25 @@ class Methods:
             return
         yield from preparation(fit, self._reading_notes)
         if any(rows.missing_cells.values()):
-            yield self._missing(rows.method, bool(options["ordinal"]))
+            yield self._missing(rows.method, self._polychoric(options))
             yield from [f"This assumes the following. {rows.assumption}"] if rows.assumption else []
         yield from self._ordinal(options)
+        if fit.imputations:
+            what = "sets of plausible values" if options.get("plausible_values") else "imputed data sets"
+            yield (
+                f"The model was fitted to each of {fit.imputations} {what}, and the results were pooled by "
+                f"Rubin's rules with small-sample degrees of freedom {self._cite(works.BARNARD_RUBIN)}. "
+                f"Tests of fit were pooled from the stacked data {self._cite(works.CHAN_MENG)}."
+            )
+        if fit.fit.levels and fit.design:
+            how = "" if fit.estimator == "ml" else ", found by analysis of variance"
+            yield (
+                f"The model had random intercepts for {fit.design.clusters:,} clusters "
+                f"({options['cluster']}), and was fitted to the moments within and between them{how} "
+                f"{self._cite(works.MUTHEN_LEVELS)}."
+            )
         design = [f"sampling weights ({options['weights']})"] if options["weights"] else []
-        if fit.design and options["cluster"]:
+        if fit.design and options["cluster"] and not fit.fit.levels:
             design.append(f"{fit.design.clusters:,} clusters ({options['cluster']})")
         if fit.design and options["strata"]:
             design.append(f"{fit.design.strata:,} strata ({options['strata']})")
@@ -112,9 +120,16 @@ class Methods:
             equal += f" except {series(partial)}" if (partial := options.get("group_partial")) else ""
             yield f"The model was fitted in {len(fit.groups.n)} groups of {options['group']}{equal}."
 
+    def _polychoric(self, options: Options) -> bool:
+        """With products of factors, ordinal items enter the likelihood itself."""
+        return bool(options["ordinal"]) and not (self._products and self._has_factors)
+
     def _ordinal(self, options: Options) -> Iterator[str]:
-        if ordinal := options["ordinal"]:
-            yield f"Ordinal items ({', '.join(ordinal)}) entered by polychoric and polyserial correlations."
+        if ordinal := ", ".join(options["ordinal"]):
+            how = (
+                "by polychoric and polyserial correlations" if self._polychoric(options) else "as categories"
+            )
+            yield f"Ordinal items ({ordinal}) entered {how}."
 
     def _context(self, options: Options) -> Context:
         return Context(options, self._products, self._has_factors, self._n, self._cite, self._widened)
@@ -130,7 +145,7 @@ class Methods:
         if fit and fit.design and fit.design.strata is not None:
             units = "clusters" if options["cluster"] else "rows"
             source += f", by rescaled resampling of {units} within any strata {self._cite(works.RAO_WU)}"
-        kind = _INTERVALS[settings["interval"]]
+        kind = INTERVALS[settings["interval"]]
         yield f"Standard errors and {self._level} {kind} intervals came from {source}."
         if fit and (draws := fit.bootstrap):
             yield (
@@ -158,6 +173,8 @@ class Methods:
                 source = f"{len(weights['columns'])} replicate weights ({', '.join(stated)})"
             elif se == "jackknife":
                 source = "the jackknife"
+            elif fit and fit.fit.levels:
+                source = "normal theory" if se == "standard" else "a sandwich estimator over clusters"
             elif fit and fit.design:
                 source = "design-based linearisation"
             elif fit and fit.rows.method == "moments":
@@ -198,6 +215,8 @@ class Methods:
         if any(probe.regions for probe in fit.probes):
             regions = f"regions of significance {self._cite(works.JOHNSON_NEYMAN)}"
             yield f"Products were probed by simple slopes and {regions}."
+        if any(effect.index for effect in fit.conditional_effects):
+            yield f"Moderated mediation was tested by its index {self._cite(works.HAYES)}."
 
     def _study(self, study: StudyResult) -> Iterator[str]:
         options, sizes = study.options, series(f"{n:,}" for n in study.n)
@@ -214,6 +233,19 @@ class Methods:
             yield f"Every independent source of variation had skewness {shape['skewness']:g} and {kurtosis}."
         else:
             yield "Every independent source of variation was normal."
+        if groups := options.get("groups") or {row.group: 1 for row in study.population_values if row.group}:
+            shares = series(
+                f"{percent(round(own / sum(groups.values()), 3))} in group {name}"
+                for name, own in groups.items()
+            )
+            yield f"Each sample had {shares}."
+        if clusters := options.get("clusters"):
+            icc = (
+                ""
+                if clusters["icc"] is None
+                else f", with an intraclass correlation of {clusters['icc']:.2g}"
+            )
+            yield f"Cases came in clusters of {clusters['size']}{icc}."
         if likert := options["likert"]:
             yield f"Items were cut into {likert['categories'] or len(likert['thresholds']) + 1} categories."
         yield from self._ordinal(options)
@@ -223,7 +255,13 @@ class Methods:
                 if gaps["depends_on"]
                 else "completely at random"
             )
-            yield f"Of the items' cells, {percent(gaps['rate'])} were removed, {how}."
+            rate = gaps["rate"]
+            removed = (
+                series(f"{percent(round(own, 3))} of {name}" for name, own in rate.items())
+                if isinstance(rate, dict)
+                else percent(rate)
+            )
+            yield f"Of the items' cells, {removed} were removed, {how}."
             methods = dict.fromkeys(
                 "fiml"
                 if options["missing"] == "auto" and "fiml" in ESTIMATORS[own["estimator"]].missing_methods
@@ -231,7 +269,7 @@ class Methods:
                 for own in options["estimators"]
             )
             yield from ["Their treatment depended on the estimator."] * (len(methods) > 1)
-            yield from (self._missing(method, bool(options["ordinal"])) for method in methods)
+            yield from (self._missing(method, self._polychoric(options)) for method in methods)
         if options["standardized"]:
             yield "Results are for standardised estimates."
         if target := options["target"]:

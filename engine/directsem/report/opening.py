@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from directsem.errors import series
 from directsem.estimators.registry import ESTIMATORS
 from directsem.report import wording
-from directsem.report.studies import target_rows
+from directsem.report.studies import row_name, target_rows
 from directsem.report.wording import counted, p_value, percent, precise, rounded, share
 from directsem.schema.base import Test
 from directsem.schema.estimates import StandardizedEstimate
@@ -157,7 +157,8 @@ def _invariance(result: InvarianceResult) -> Iterator[str]:
 
 def _scales(result: StudyResult) -> Iterator[str]:
     """Each factor's items and omega, where each item has one factor and an error of its own."""
-    values = [row for row in result.population_values if row.std]
+    first = result.population_values[0].group if result.population_values else None
+    values = [row for row in result.population_values if row.std and row.group == first]
     loadings = [row for row in values if row.op == "=~"]
     items, factors = [row.rhs for row in loadings], dict.fromkeys(row.lhs for row in loadings)
     others = [r for r in values if r.op in ("~", "~~") and r.lhs != r.rhs and {r.lhs, r.rhs} & set(items)]
@@ -179,13 +180,13 @@ def _assumptions(result: StudyResult) -> str:
         result.options,
         [r for r in result.population_values if r.op == "~" and r.std is not None],
     )
+    sizes = [f"{rounded(r.std)} for {row_name(r)}" for r in paths]
     answers = [
         "skewed or heavy-tailed" if options.get("distribution") else "normal",
         "incomplete" if options.get("missing_cells") else "complete",
     ]
     assumed = [
-        *["standardised paths of " + series(f"{rounded(r.std)} for {wording.parameter(r)}" for r in paths)]
-        * bool(paths),
+        *(["standardised paths of " + series(sizes)] if sizes else []),
         *_scales(result),
         f"{', '.join(answers)} answers" + " cut into categories" * bool(options.get("likert")),
     ]
@@ -199,7 +200,7 @@ def _plan(result: StudyResult, size: SampleSize) -> str:
             f"No sample size was found for {size.parameter} with {_title(size.estimator)}. {size.note or ''}"
         )
     row = next(iter(target_rows(result)), None)
-    name = size.parameter if row is None else row.lhs if row.op == ":=" else wording.parameter(row)
+    name = size.parameter if row is None else row.lhs if row.op == ":=" else row_name(row)
     scale = "a standardised" if result.options.get("standardized") else "a"
     effect = (
         f"{scale} value of {wording.number(row.true)} for {name}" if row and row.true is not None else name
@@ -223,7 +224,7 @@ def _study(result: StudyResult) -> Iterator[str]:
     done = f"{result.replications:,} samples were simulated at {sizes}"
     yield f"{done}, and fitted by {series(result.estimators)}. {_trust(result)}"
     powers = [
-        f"{share(row.power, 2)} for {wording.parameter(row)}"
+        f"{share(row.power, 2)} for {row_name(row)}"
         for row in result.summary
         if (row.estimator, row.n) == (result.estimators[0], result.n[-1])
         and row.op in ("~", ":=")

@@ -4,19 +4,23 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from directsem.limits import ACCEPTED
-from directsem.model.compile import compile_model
 from directsem.model.syntax import parse
 from directsem.model.table import Table as ModelTable
 from directsem.report import wording
 from directsem.report.blocks import Block, Figure, Footnotes, Table
 from directsem.report.charts import SMALL, WIDE, Chart
 from directsem.report.figures import MOST_PANELS, only_first
+from directsem.report.outline import outline
 from directsem.report.wording import ABSENT, precise, share
 from directsem.schema.results import StudyResult
-from directsem.schema.studies import StudyRow
+from directsem.schema.studies import PopulationValue, StudyRow
 
 Series = dict[str, list[StudyRow]]
 """One parameter's rows, by estimator."""
+
+
+def row_name(row: StudyRow | PopulationValue) -> str:
+    return wording.in_group(wording.parameter(row), row.group)
 
 
 def sample_sizes(result: StudyResult) -> Table:
@@ -36,7 +40,7 @@ def sample_sizes(result: StudyResult) -> Table:
 
 def population(result: StudyResult) -> Table:
     rows = [
-        [wording.parameter(row), wording.rounded(row.value, 3), wording.rounded(row.std, 3)]
+        [row_name(row), wording.rounded(row.value, 3), wording.rounded(row.std, 3)]
         for row in result.population_values
     ]
     return Table("Values of the population", ["", "Value", "Standardised"], rows, [])
@@ -45,7 +49,7 @@ def population(result: StudyResult) -> Table:
 def _by_parameter(rows: Sequence[StudyRow]) -> dict[str, Series]:
     found: dict[str, Series] = {}
     for row in rows:
-        found.setdefault(wording.parameter(row), {}).setdefault(row.estimator, []).append(row)
+        found.setdefault(row_name(row), {}).setdefault(row.estimator, []).append(row)
     return found
 
 
@@ -77,11 +81,11 @@ def target_rows(result: StudyResult) -> list[StudyRow]:
     """Those of the parameter whose power was searched for."""
     if not (target := result.options["target"]):
         return []
-    table, first = compile_model(result.model, ACCEPTED), result.summary[0]
+    table, first = outline(result), result.summary[0]
     listed = [row for row in result.summary if (row.estimator, row.n) == (first.estimator, first.n)]
-    names = [wording.parameter(row) for row in listed if _is_target(row, target["parameter"].strip(), table)]
+    names = [row_name(row) for row in listed if _is_target(row, target["parameter"].strip(), table)]
     # Parameters that share a label are equal, so any one of them serves.
-    return [row for row in result.summary if wording.parameter(row) in names[:1]]
+    return [row for row in result.summary if row_name(row) in names[:1]]
 
 
 def target_curve(result: StudyResult) -> Iterator[Figure]:
@@ -131,7 +135,7 @@ def performance(title: str, result: StudyResult, *ops: str) -> Iterator[Block]:
                 continue
             rows += [f"N = {r.n:,}: {r.failed:,} samples failed, {r.improper:,} improper"] * (r.n != last)
             last = r.n
-            rows.append([footnotes.marked(wording.parameter(r), r.note), *_cells(r)])
+            rows.append([footnotes.marked(row_name(r), r.note), *_cells(r)])
         columns = ["", "True", "Mean", "Bias", "SD", "Mean SE", "MSE", "Coverage", "Power"]
         note = "Monte Carlo errors are in brackets. Improper samples are included, and failed ones are not."
         yield Table(f"{title}: {estimator}", columns, rows, [note, *footnotes()])

@@ -4,21 +4,25 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
-from directsem.report import steps, wording
+from directsem.report import diagnostics, estimates, moderation, steps, wording
 from directsem.report.blocks import Block, Items, Paragraph, Table
+from directsem.results.levels import with_marked_names
 from directsem.schema.base import ParameterName, Test
 from directsem.schema.estimates import Estimate, Groups, Parameter, StandardizedEstimate
+from directsem.schema.probes import ConditionalEffect
 from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 
 WIDTH = 100
 Row = Sequence[str]
 Section = tuple[str, Sequence[Row]]
 _HEADINGS = {"=~": "Latent Variables", "~": "Regressions", "~~": "Covariances"}
+_ASCII = str.maketrans({wording.MINUS: "-", wording.ABSENT: "NA", "\u00a0": " ", "→": "->"})
+_FIT_COLUMNS = ["Chisq", "df", "P-value", "CFI", "TLI", "RMSEA", "SRMR"]
 _FROM_DRAWS = "P-values come from the draws, as intervals do. Only more draws can show a smaller one."
 
 
 def _plain(text: str) -> str:
-    return text.replace(wording.MINUS, "-").replace(wording.ABSENT, "NA").replace("\u00a0", " ")
+    return text.translate(_ASCII)
 
 
 def _in_units(value: float | None, error: float | None = None) -> str:
@@ -70,7 +74,7 @@ def _blocks(*blocks: Block) -> Iterator[str]:
             for row in rows:
                 cells = (pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
                 yield f"  {'  '.join(cells)}".rstrip()
-            yield _wrapped(_plain(" ".join(block.notes)))
+            yield from [_wrapped(_plain(" ".join(block.notes)))] * bool(block.notes)
         elif isinstance(block, Items):
             yield from ("", *(_wrapped(entry, "- ") for entry in block.entries))
         elif isinstance(block, Paragraph):
@@ -90,8 +94,9 @@ class _Estimates:
 
     def __init__(self, fit: FitResult) -> None:
         self.tested = fit.options["se"] != "none"
-        letter = "t" if fit.design and fit.design.df is not None else "z"
-        tests = [f"{letter}-value", "P-value", "ci.lower", "ci.upper"]
+        self.pooled = bool(fit.imputations)
+        letter = "t" if self.pooled or (fit.design and fit.design.df is not None) else "z"
+        tests = [f"{letter}-value", "P-value", "ci.lower", "ci.upper", *["df", "fmi"] * self.pooled]
         self.header = [
             "Estimate",
             *["Std.Err"] * self.tested,
@@ -103,10 +108,11 @@ class _Estimates:
         if row.note:
             name += f" [{self.notes.setdefault(row.note, len(self.notes) + 1)}]"
         ends = [_in_units(end, row.se) for end in (row.ci_lower, row.ci_upper)]
-        rest = [_in_units(row.se, row.se), _pure(row.z), _p(row.p), *ends] * self.tested
+        pooled = [_plain(wording.rounded(row.df, 0)), _pure(row.fmi)] * self.pooled
+        rest = [_in_units(row.se, row.se), _pure(row.z), _p(row.p), *ends, *pooled] * self.tested
         if wording.is_fixed(row):
             rest = [""] * len(rest)
-        std = [_pure(row.std)] if isinstance(row, StandardizedEstimate) else []
+        std = [_pure(row.std)] if isinstance(row, StandardizedEstimate | ConditionalEffect) else []
         return [name, _in_units(row.est, row.se), *rest, *std]
 
     def footnotes(self) -> Iterator[str]:
@@ -138,8 +144,8 @@ def _parameters(fit: FitResult, group: str | None, layout: _Estimates) -> Iterat
     yield "Variances", [row(p, p.lhs) for p in shown if p.op == "~~" and p.lhs == p.rhs]
     yield "Scales y*", [row(p, p.lhs) for p in own if p.op == "~*~" and not wording.is_usual_scale(p)]
     yield "Defined Parameters", [layout.row(f"   {p.lhs}", p) for p in own if p.op == ":="]
-    indirect = [e for e in fit.effects if e.kind == "indirect" and e.group == group]
-    yield "Indirect Effects", [layout.row(f"   {e.source} -> {e.target}", e) for e in indirect]
+    indirect = [(name, e) for own, name, e in estimates.indirect_rows(fit) if own == group]
+    yield "Indirect Effects", [layout.row(f"   {_plain(name)}", e) for name, e in indirect]
 
 
 def _group(fit: FitResult, group: str | None, layout: _Estimates) -> Iterator[str]:
@@ -147,7 +153,10 @@ def _group(fit: FitResult, group: str | None, layout: _Estimates) -> Iterator[st
     explained = [[f"   {r.name}", _pure(r.value)] for r in fit.r2 if r.group == group]
     yield from _tables(["Estimate"], [("R-Square", explained)])
     for probe in (probe for probe in fit.probes if probe.group == group):
-        slopes = [layout.row(_plain(wording.moderator_values(s.at, probe)), s) for s in probe.simple_slopes]
+        slopes = [
+            layout.row(_plain(wording.moderator_values(s.at, probe, s.labels)), s)
+            for s in probe.simple_slopes
+        ]
         yield from _tables(layout.header, [(f"Slope of {probe.outcome} on {probe.focal}", slopes)])
         if bounds := ", ".join(map(_in_units, probe.johnson_neyman)):
             low, high = (_in_units(probe.slope_curve.x[end]) for end in (0, -1))
@@ -176,6 +185,9 @@ def _observations(fit: FitResult | InvarianceResult, estimators: str) -> Iterato
     facts += [("Rows received", rows.received)] * bool(rows.dropped)
     facts += [(f"  left out: {reason}", count) for reason, count in rows.dropped.items()]
     facts += [("Missing data", rows.method)] * bool(rows.missing_cells)
+    if isinstance(fit, FitResult):
+        facts += [("Number of clusters", fit.design.clusters)] if fit.design and fit.design.clusters else []
+        facts += [("Imputed data sets", fit.imputations)] * bool(fit.imputations)
     facts += [("Ordinal items", len(fit.options["ordinal"]))] * bool(fit.options["ordinal"])
     facts += [
         (name.capitalize(), own) for name in ("weights", "cluster", "strata") if (own := fit.options[name])
@@ -204,6 +216,17 @@ def _tests(result: FitResult) -> Iterator[str]:
     }
     if known := [(name, _pure(value)) for name, value in indices.items() if value is not None]:
         yield from _facts("Fit Measures", known, _plain(wording.indices_note(fit)))
+    levels = [
+        [
+            f"Level {own.level}",
+            _pure(own.chi_square.statistic),
+            f"{own.chi_square.df or 0:g}",
+            _p(own.chi_square.p),
+        ]
+        + [_pure(index) for index in (own.cfi, own.tli, own.rmsea, own.srmr)]
+        for own in fit.levels
+    ]
+    yield from _tables(_FIT_COLUMNS, [("Fit of Each Level", levels)])
     yield from _blocks(*steps.cutoffs(result))
     if fit.log_likelihood is not None:
         criteria = {
@@ -212,12 +235,20 @@ def _tests(result: FitResult) -> Iterator[str]:
             "Bayesian (BIC)": fit.bic,
         }
         facts = [("Number of free parameters", str(fit.parameters))]
-        yield from _facts("Information Criteria", facts + [(k, _pure(v)) for k, v in criteria.items()])
+        yield from _facts(
+            "Information Criteria",
+            facts + [(k, _pure(v)) for k, v in criteria.items()],
+            wording.quadrature_note(fit),
+        )
     for title, test in {
         "Browne's Residual-Based Test": fit.browne if fit.chi_square.df != 0 else None,
         "Bollen-Stine Bootstrap Test": fit.bollen_stine,
         f"Hausman Test That the Paths Equal Those of {str(fit.estimator).upper()}": fit.hausman,
         "Test That All Products Are Zero": fit.products,
+        **{
+            f"Test that {name[0].lower()}{name[1:]}": own
+            for name, own in wording.product_checks(result).items()
+        },
         f"Wald Test of {', '.join(result.options.get('wald', ()))}": result.wald,
         "Test of the Equality Constraints Across Groups": result.groups.equality if result.groups else None,
     }.items():
@@ -250,6 +281,12 @@ def _fit(fit: FitResult) -> Iterator[str]:
         yield from _tables([*layout.header, "Std.all"], [("Defined Parameters", across)])
         pairs = groupby(fit.groups.differences, lambda d: f"Group Differences, {d.second} minus {d.first}")
         yield from _tables(layout.header, [(t, [layout.row(_name(d), d) for d in own]) for t, own in pairs])
+    conditional = [
+        (f"Conditional Effects, {_plain(heading)}", [layout.row(_plain(name), e) for name, e in rows])
+        for heading, rows in moderation.conditional_parts(fit).items()
+    ]
+    yield from _tables([*layout.header, "Std.all"], conditional)
+    yield from _blocks(diagnostics.intraclass_correlations(fit))
     scaled = wording.has_scaled_suggestions(fit)
     omitted = [
         [_name(s, s.group), *[_pure(s.unadjusted)] * scaled, _pure(s.statistic), _p(s.p), _in_units(s.change)]
@@ -270,7 +307,7 @@ def _comparison(result: CompareResult) -> Iterator[str]:
         for name, f in ((name, fit.fit) for name, fit in result.fits.items())
     ]
     title = "Model Tests" + " (measurement part only)" * (first.fit.scope == "measurement")
-    yield from _tables(["Chisq", "df", "P-value", "CFI", "TLI", "RMSEA", "SRMR"], [(title, fits)])
+    yield from _tables(_FIT_COLUMNS, [(title, fits)])
     layout, sections = _Estimates(first), list[Section]()
     yield from _errors(first, "Standard errors are in brackets." * layout.tested)
 
@@ -299,7 +336,9 @@ def _comparison(result: CompareResult) -> Iterator[str]:
 def _study(result: StudyResult) -> Iterator[str]:
     facts = [("Estimator", ", ".join(result.estimators)), ("Replications", result.replications)]
     yield from _facts(None, facts)
-    values = [[_name(row), _in_units(row.value), _pure(row.std)] for row in result.population_values]
+    values = [
+        [_name(row, row.group), _in_units(row.value), _pure(row.std)] for row in result.population_values
+    ]
     yield from _tables(["Value", "Std.all"], [("Population", values)])
     sections: list[Section] = []
     for title, rows in groupby(
@@ -307,7 +346,7 @@ def _study(result: StudyResult) -> Iterator[str]:
     ):
         cells = [
             [
-                _name(r),
+                _name(r, r.group),
                 *(_in_units(value, r.sd) for value in (r.true, r.mean, r.bias, r.sd)),
                 *(_in_units(r.mse, r.mse), _pure(r.coverage), _pure(r.power)),
             ]
@@ -322,7 +361,7 @@ def _study(result: StudyResult) -> Iterator[str]:
 
 
 def summary(result: Result) -> str:
-    count = len(result.warnings)
+    result, count = with_marked_names(result), len(result.warnings)
     warned = f", with {wording.counted(count, 'warning')} (at the end)" * bool(count)
     lines = [f"DirectSEM {result.versions['directsem']}{warned}"]
     if isinstance(result, StudyResult):
@@ -341,5 +380,6 @@ def summary(result: Result) -> str:
             "Warnings:",
             *(_wrapped(steps.warning_text(notice), "- ") for notice in result.warnings),
         ]
+    text = "\n".join(lines).replace("\u2009", " ")
     # Names are users' text, and must not be able to steer a terminal.
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n".join(lines))
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)

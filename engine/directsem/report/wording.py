@@ -1,7 +1,7 @@
 """Numbers and names as journals print them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Self
 
 from directsem.schema.base import ParameterName, Test
@@ -13,6 +13,21 @@ from directsem.schema.results import FitResult
 ABSENT = "\u2014"
 MINUS = "\u2212"
 TIMES = "\u00d7"
+INTERVALS = {
+    "percentile": "percentile",
+    "bca": "bias-corrected and accelerated",
+    "basic": "basic",
+    "normal": "normal-approximation",
+}
+_ERRORS = {
+    "standard": "analytic",
+    "robust": "robust",
+    "jackknife": "jackknife",
+    "replicate": "replicate-weight",
+}
+
+type Levels = Mapping[str, tuple[str, str]]
+"""For a column that stands for a level of a text column, what its 0 and 1 mean."""
 
 
 class Printed(str):
@@ -179,15 +194,58 @@ def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[most // 2 + 1 - most :]}"
 
 
-def moderator_values(at: dict[str, float], probe: Probe) -> str:
-    """Each to the precision of its variable's range, since a mean can be zero but for rounding."""
+def named_values(
+    at: Mapping[str, float], labels: Mapping[str, str], spans: Mapping[str, float], levels: Levels
+) -> str:
+    """Each to the precision of its variable's span, since a mean can be zero but for rounding."""
+    return ", ".join(
+        levels[name][int(value)]
+        if name in levels and value in (0, 1)
+        else in_group(f"{name} = {precise(value, spans[name], 2)}", labels.get(name))
+        for name, value in at.items()
+    )
+
+
+def moderator_values(at: Mapping[str, float], probe: Probe, labels: Mapping[str, str] | None = None) -> str:
     used: dict[str, list[float]] = {probe.focal: probe.outcome_curves[0].x}
     # The curves span the same values as the slopes, of which there can be thousands.
     points = probe.outcome_curves if probe.outcome_curves[0].at else probe.simple_slopes
     used |= {name: [point.at[name] for point in points] for name in points[0].at}
-    return ", ".join(
-        probe.levels[name][int(value)]
-        if name in probe.levels and value in (0, 1)
-        else f"{name} = {precise(value, max(used[name]) - min(used[name]), 2)}"
-        for name, value in at.items()
+    spans = {name: max(values) - min(values) for name, values in used.items()}
+    return named_values(at, labels or {}, spans, probe.levels)
+
+
+def intervals_note(fit: FitResult) -> str:
+    """What the intervals are, and whether the estimates are weighted or pooled."""
+    options = fit.options
+    notes = [f"Estimates are weighted by {options['weights']}."] * bool(options["weights"])
+    notes += [f"They pool {fit.imputations} data sets by Rubin's rules."] * bool(fit.imputations)
+    if draws := fit.bootstrap:
+        notes.append(f"Intervals are {INTERVALS[draws.interval]} ones, from {draws.used:,} bootstrap draws.")
+    elif options["se"] != "none":
+        design = fit.design and (options["cluster"] or options["strata"]) and not fit.fit.levels
+        kind = (
+            "design-based" if design and options["se"] in ("standard", "robust") else _ERRORS[options["se"]]
+        )
+        notes.append(f"Intervals are Wald intervals, from {kind} standard errors.")
+    return " ".join(notes)
+
+
+def product_checks(fit: FitResult) -> dict[str, Test | None]:
+    """The checks of a model with products, by their hypotheses."""
+    own = fit.fit
+    return {
+        "All product terms are zero, by the likelihood ratio": own.likelihood_ratio,
+        "The paths that the model omits, fixes or ties are right": own.structural,
+        "The omitted squares are zero": own.squares,
+        "The products equal those of an estimator that needs no normal factors": own.normal_factors,
+    }
+
+
+def quadrature_note(fit: OverallFit) -> str:
+    if not (own := fit.quadrature) or not own.factors:
+        return ""
+    return (
+        f"The likelihood was integrated over {', '.join(own.factors)} with {own.nodes} nodes each. "
+        f"With {own.checked_with}, no estimate would move by more than {number(own.change)} standard errors."
     )

@@ -74,11 +74,14 @@ def with_marked_names[Kind: Record](result: Kind) -> Kind:
     """For showing: each name says its level, as in the model's table."""
 
     def marked(record: AtLevel) -> AtLevel:
-        return record.model_copy(update=_renamed(record, partial(marked_name, level=record.level)))
+        return record.model_copy(
+            update=_renamed(record, partial(marked_name, level=record.level)) | {"level": None}
+        )
 
     has_levels = any(
-        getattr(row, "level", None)
+        row.level
+        for own in (result, *getattr(result, "fits", {}).values())
         for field in ("parameters", "population_values")
-        for row in getattr(result, field, ())
+        for row in getattr(own, field, ())
     )
     return _everywhere(result, marked) if has_levels else result
