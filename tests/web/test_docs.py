@@ -1,8 +1,10 @@
 """Runs the examples in README.md and docs/.
 
-A page's `sh` blocks run in order as one script, and so do its `python` blocks, in a folder that holds a copy
-of examples/, with localhost:8000 standing for a real server. Every line of an `output` block must be printed.
+A page's `sh` blocks run in order as one script, and so do its `python` and its `r` blocks, in a folder that
+holds a copy of examples/, with localhost:8000 standing for a real server. Every line of an `output` block
+must be printed by the language of the block before it, and in the guide by both Python and R.
 A block is left alone if `<!-- not run -->` is the line above it, or if its language is another, as `console`.
+So is R that does not use our package.
 """
 
 import os
@@ -10,21 +12,38 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from operator import attrgetter
 from pathlib import Path
 
 import pytest
+from tests.clients.conftest import r_environment  # noqa: F401
+from tests.reference_cases import SHARED, needs_shared
 from tests.service.harness import ROOT, environment
 
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
-INTERPRETERS = {"sh|bash|shell": ["bash", "-euo", "pipefail"], "python": [sys.executable]}
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+INTERPRETERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable], "r": ["Rscript"]}
+# What a page's own code downloads, which tests cannot.
+DOWNLOADS = {"papers.md": {"orange.csv": SHARED / "data/orange_juice.csv"}}
 
 
-def blocks(page, languages):
-    return re.findall(
-        rf"(?<!<!-- not run -->\n)^```(?:{languages})\n(.*?)^```", page.read_text(), re.M | re.S
-    )
+def examples(page):
+    """Each language's script, and the lines that it must print."""
+    scripts, lines = {}, {}
+    for language, text in re.findall(
+        r"(?<!<!-- not run -->\n)^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S
+    ):
+        language = re.sub("bash|shell", "sh", language)
+        if language in INTERPRETERS:
+            scripts[language] = scripts.get(language, "") + text.replace(".venv/bin/", "")
+            last = language
+        elif language == "output":
+            for printer in ("python", "r") if page.parent.name == "guide" else (last,):
+                lines.setdefault(printer, []).extend(text.splitlines())
+    if "directsem" not in scripts.get("r", ""):
+        scripts.pop("r", None)
+    return scripts, lines
 
 
 def jobs(client):
@@ -32,29 +51,45 @@ def jobs(client):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "|".join(INTERPRETERS))], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=str(page.relative_to(ROOT)), marks=[needs_shared] * (page.name in DOWNLOADS))
+        for page in PAGES
+        if examples(page)[0]
+    ],
 )
-def test_the_examples_run_and_print_what_the_page_shows(page, server, program, tmp_path):
+def test_the_examples_run_and_print_what_the_page_shows(page, server, program, tmp_path, request):
     program("curl")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    # Otherwise curl exits with 0 when the server refuses a request.
-    (tmp_path / ".curlrc").write_text("fail-with-body\n")
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    variables = environment(data_dir=tmp_path / "data") | {"PATH": path, "CURL_HOME": str(tmp_path)}
-    earlier, printed = jobs(server.client), ""
-    for languages, interpreter in INTERPRETERS.items():
-        script = "\n".join(blocks(page, languages)).replace(".venv/bin/", "")
-        (tmp_path / "script").write_text(
-            re.sub(r"(localhost|127\.0\.0\.1):8000", f"127.0.0.1:{server.port}", script)
+    scripts, lines = examples(page)
+    assert lines.keys() <= scripts.keys()
+    variables = request.getfixturevalue("r_environment") if "r" in scripts else environment()
+
+    def run(language):
+        folder = tmp_path / language
+        shutil.copytree(ROOT / "examples", folder / "examples")
+        for name, source in DOWNLOADS.get(page.name, {}).items():
+            shutil.copy(source, folder / name)
+        # Otherwise curl exits with 0 when the server refuses a request.
+        (folder / ".curlrc").write_text("fail-with-body\n")
+        (folder / "script").write_text(
+            re.sub(r"(localhost|127\.0\.0\.1):8000", f"127.0.0.1:{server.port}", scripts[language])
         )
+        own = {
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "CURL_HOME": str(folder),
+            "DIRECTSEM_DATA_DIR": str(folder / "data"),
+            "DIRECTSEM_URL": server.url,
+        }
+        command = [*INTERPRETERS[language], "script"]
         done = subprocess.run(
-            [*interpreter, "script"], cwd=tmp_path, env=variables, capture_output=True, text=True, timeout=120
+            command, cwd=folder, env=variables | own, capture_output=True, text=True, timeout=120
         )
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr
-        printed += done.stdout
-    assert [
-        line for block in blocks(page, "output") for line in block.splitlines() if line not in printed
-    ] == []
+        assert [line for line in lines.get(language, ()) if line not in done.stdout] == [], done.stdout
+
+    earlier = jobs(server.client)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(run, scripts))
     for id in jobs(server.client).keys() - earlier.keys():
         assert server.client.ended(id).json()["error"] is None
 
@@ -83,6 +118,6 @@ def test_every_link_between_pages_leads_to_a_heading():
     links = [
         (page.name, page.parent / target if target else page, anchor)
         for page in (*PAGES, ROOT / "CHANGELOG.md")
-        for target, anchor in re.findall(r"\]\(([\w/]+\.md)?#?([\w-]*)\)", page.read_text())
+        for target, anchor in re.findall(r"\]\(([\w./-]+\.md)?#?([\w-]*)\)", page.read_text())
     ]
     assert links and [link for link in links if link[2] not in anchors(link[1])] == []
