@@ -230,6 +230,19 @@ def test_invariance_is_tested_and_models_are_compared_and_both_are_rerun_as_they
     assert ran("#comparison") == {"kind": "compare", "models": {"two": measured, "Model 2": apart}}
 
 
+def test_a_warning_s_remedy_is_one_click(page, client):
+    data = answers()
+    upload(page, {"x": data["b1"]} | {f"PV{number}MATH": data[f"a{number}"] for number in (1, 2, 3)})
+    page.locator("#model").fill("PV1MATH ~ x")
+    run(page, client)
+    expect(page.locator("#warnings")).to_contain_text("Set “Plausible values")
+    page.get_by_role("link", name="Make this change").click()
+    expect(page).to_have_url("/")
+    job = run(page, client)
+    assert [*job["request"]["plausible_values"].values()] == [["PV1MATH", "PV2MATH", "PV3MATH"]]
+    assert "one_plausible_value" not in [warning["code"] for warning in job["result"]["warnings"]]
+
+
 def test_each_control_sets_its_field_and_only_where_it_applies(page):
     replicates = {f"r{number}": [1, 2] * 50 for number in (1, 2)}
     upload(
@@ -247,7 +260,11 @@ def test_each_control_sets_its_field_and_only_where_it_applies(page):
         | {"Bootstrap draws": "50", "Bootstrap interval": "bca", "Store the draws": "true", "Seed": "0"}
         | {"Confidence level": "0.9", "Draws for a Bollen-Stine test": "30", "Missing answers": "listwise"}
         | {"Samples for simulated cut-offs": "100", "Look for rows that stand out": "false"}
-        | {"Equalities to test jointly, one to a line": "a == b"}
+        | {"Equalities to test jointly, one to a line": "a == b", "Every modification index": True}
+        | {
+            "Column that numbers imputed data sets": "st",
+            "Plausible values, with * for their number": "v: r*",
+        }
         | {"Centre in products": "false", "Values of moderators": "w: -1; 2.5", "Sampling weights": "w"}
         | {"Clusters": "psu", "Strata": "st", "Population size of each stratum": "size"}
         | {"Replicate weights": ["r1", "r2"], "Made by": "fay", "Fay's coefficient": "0.5"}
@@ -266,6 +283,7 @@ def test_each_control_sets_its_field_and_only_where_it_applies(page):
         | {"seed": 0, "level": 0.9, "bollen_stine": {"draws": 30}, "missing": "listwise", "center": False}
         | {"probe": {"w": [-1, 2.5]}, "weights": "w", "cluster": "psu", "strata": "st"}
         | {"finite_population": "size", "replicate_weights": design | {"multipliers": True}}
+        | {"extras": ["modification_indices"], "imputation": "st", "plausible_values": {"v": ["r1", "r2"]}}
         | {"intervals": "plain", "instruments": "sums", "variances": "iterated"}
         | {
             "ridge": {"grid": [0, 1], "folds": 5},
@@ -285,11 +303,14 @@ def test_each_control_sets_its_field_and_only_where_it_applies(page):
     set_options(
         page,
         {"Or find the size for": "y ~ x", "Power": "0.9", "Replications": "9", "Model to fit": "y ~ x"}
+        | {"Groups and their relative sizes": "u: 2\nv: 1", "Regressions": True}
+        | {"Rows in each cluster": "20", "Intraclass correlation": "0.1"}
         | {"Answer categories": "5", "Or cut points, in SDs": "0", "Skewness": "1", "Excess kurtosis": "3"}
         | {"Share of answers missing": "0.1", "More are missing at high": "x", "Caveats for the report": "A"},
     )
     assert sent(page) == (
         {"kind": "simulate", "population": "y ~ 0.3*x", "model": "y ~ x", "replications": 9, "caveats": ["A"]}
         | {"target": {"parameter": "y ~ x", "power": 0.9}, "likert": {"categories": 5, "thresholds": [0]}}
+        | {"groups": {"u": 2, "v": 1}, "group_equal": ["regressions"], "clusters": {"size": 20, "icc": 0.1}}
         | {"distribution": {"skewness": 1, "kurtosis": 3}, "missing_cells": {"rate": 0.1, "depends_on": "x"}}
     )

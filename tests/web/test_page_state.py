@@ -59,13 +59,13 @@ def test_a_reload_loses_nothing_with_simulate_selected_or_with_unfinished_json(p
     page.locator("#model").fill(MODEL)
     set_options(page, {"Seed": "7"})
     before = sent(page)
-    page.locator("[name=extras]").fill('{"level": 0.')
+    page.locator("[name=json]").fill('{"level": 0.')
     page.get_by_label("Simulate", exact=True).check()
     page.locator("#model").fill(POPULATION)
     page.reload()
     expect(page.locator("#model")).to_have_value(POPULATION)
     page.get_by_label("Fit", exact=True).check()
-    expect(page.locator("[name=extras]")).to_have_value('{"level": 0.')
+    expect(page.locator("[name=json]")).to_have_value('{"level": 0.')
     set_options(page, {"Any other fields of the request, as JSON": ""})
     assert sent(page) == before
 

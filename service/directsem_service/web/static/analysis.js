@@ -9,7 +9,7 @@ import { fetchDataset, nextChoice, refreshDataset, setDataset, useDataset } from
 import { button, byId, element, go, hint } from "./dom.js";
 import { moveTo } from "./editor.js";
 import "./filters.js";
-import { onSubmit, reporting, tell } from "./messages.js";
+import { additionIn, onSubmit, reporting, tell } from "./messages.js";
 import "./names.js";
 import { showControl } from "./options.js";
 import "./planning.js";
@@ -52,7 +52,7 @@ async function load(fields, dataset, signal, isExample = false) {
     sheet().isExample = isExample;
     if (!isStudy()) setDataset(dataset);
   });
-  byId("more").open = Boolean(sheet().values.extras);
+  byId("more").open = Boolean(sheet().values.json);
   tell("run-problem", null);
 }
 
@@ -81,12 +81,20 @@ function exampleButton(example) {
   return element("li", {}, made);
 }
 
-/** A dataset that is gone must not cost the model and options that went with it. */
-async function loadJob(id, signal) {
+/** A dataset that is gone must not cost the model and options that went with it. `mended` is a warning's code. */
+async function loadJob(id, mended, signal) {
   const job = await ask(`jobs/${encodeURIComponent(id)}`, { signal });
   if (!mayReplace(sheetFor(job))) return refreshDataset(signal);
   const dataset = job.dataset_id ? await fetchDataset(job.dataset_id, signal) : null;
-  await load({ ...job.request, name: job.name }, dataset, signal);
+  const fields = { ...job.request, name: job.name };
+  const { path, value } =
+    additionIn(job.result?.warnings.find(({ code }) => code === mended)?.message ?? "") ?? {};
+  if (path)
+    fields[path] = Array.isArray(value)
+      ? [...new Set([...(fields[path] ?? []), ...value])]
+      : { ...fields[path], ...value };
+  await load(fields, dataset, signal);
+  if (path) byId("more").open = true;
   if (job.kind === "simulate" || job.request.moments) return;
   const recoded = job.request.prepare || job.request.ordinal ? " Its recoding is not carried over." : "";
   const reason = job.dataset_id
@@ -110,7 +118,7 @@ export async function showAnalysis(query, leaving, onLoaded) {
   const signal = () => AbortSignal.any([leaving, nextChoice()]);
   if (!byId("examples").children.length)
     byId("examples").replaceChildren(...(await ask("examples", { signal: leaving })).map(exampleButton));
-  if (query.has("rerun")) await loadJob(query.get("rerun"), signal());
+  if (query.has("rerun")) await loadJob(query.get("rerun"), query.get("mend"), signal());
   else if (query.has("dataset")) await openDataset(query.get("dataset"), signal());
   else await refreshDataset(leaving);
   onLoaded();

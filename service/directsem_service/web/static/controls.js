@@ -9,7 +9,8 @@ const ofStudy = (c) => c.kind === "simulate";
 const grouped = (c) => ofData(c) && c.has("group");
 const ofFit = (c) => c.kind === "fit";
 const ofInvariance = (c) => c.kind === "invariance";
-const tied = (c) => grouped(c) && !ofInvariance(c);
+const severalGroups = (c) => grouped(c) || (ofStudy(c) && (c.has("groups") || c.namesGroups));
+const tied = (c) => severalGroups(c) && !ofInvariance(c);
 const drawing = (c) => !ofInvariance(c) && ["", "bootstrap"].includes(c.raw("se"));
 const replicated = (c) => ofData(c) && c.has("replicate_weights.columns");
 const under =
@@ -39,7 +40,7 @@ export const CONTROLS = [
       ["variances", "Factor variances"], ["covariances", "Factor covariances"]), tied],
     ["group_partial", "Free to differ, one to a line", field.lines("x3 ~ 1\nf =~ x2"), (c) => ofInvariance(c) || (tied(c) && c.has("group_equal"))],
     ["group_order", "Order of the groups, one to a line", field.lines("The first is the reference"), grouped],
-    ["group_labels", "A single label is", field.choice("Ask if there is one", ["equal", "Equal in all groups"], ["separate", "Separate in each"]), grouped],
+    ["group_labels", "A single label is", field.choice("Ask if there is one", ["equal", "Equal in all groups"], ["separate", "Separate in each"]), severalGroups],
     ["permutations.draws", "Permutations", field.count("None; 1000 is usual", 20), (c) => ofInvariance(c) && grouped(c)],
   ),
   ...section("Errors and intervals",
@@ -57,6 +58,7 @@ export const CONTROLS = [
     ["bollen_stine.draws", "Draws for a Bollen-Stine test", field.count("None; 1000 is usual"), ofFit],
     ["cases", "Look for rows that stand out", field.yesOrNo("Default (yes)"), ofFit],
     ["wald", "Equalities to test jointly, one to a line", field.lines("a == b"), ofFit],
+    ["extras", "Also in the JSON download", field.ticks(["covariance", "Covariance matrix of the estimates"], ["modification_indices", "Every modification index"]), ofFit],
   ),
   ...section("Meaning of the model",
     ["model_type", "Model type", field.choice("Default (sem)", ["sem", "sem or cfa"], ["growth", "growth"], ["lavaan", "lavaan: no defaults"]), (c) => !ofInvariance(c)],
@@ -71,6 +73,8 @@ export const CONTROLS = [
     ["missing", "Missing answers", field.choice("Default (automatic)", ["auto", "Automatic"], ["listwise", "Listwise deletion"],
       ["fiml", "Full-information ML"], ["two_stage", "Two-stage"], ["available", "Available items"]), (c) => ofData(c) || c.has("missing_cells.rate")],
     ["auxiliary", "Auxiliary columns", field.columns(), (c) => ofData(c) && under("", "ml")(c)],
+    ["imputation", "Column that numbers imputed data sets", field.column, (c) => ofData(c) && !ofInvariance(c)],
+    ["plausible_values", "Plausible values, with * for their number", field.namedColumns("math: PV*MATH"), (c) => ofData(c) && !ofInvariance(c)],
   ),
   ...section("Survey design",
     ["weights", "Sampling weights", field.column, ofData],
@@ -94,6 +98,9 @@ export const CONTROLS = [
     ["distribution.kurtosis", "Excess kurtosis", field.number("Follows the skewness", { min: -1.1, max: 50 }), ofStudy],
     ["missing_cells.rate", "Share of answers missing", field.number("None", { min: 0, max: 0.8 }), ofStudy],
     ["missing_cells.depends_on", "More are missing at high", field.text("A variable"), (c) => ofStudy(c) && c.has("missing_cells.rate")],
+    ["groups", "Groups and their relative sizes", field.shares("control: 2\ntreated: 1"), ofStudy],
+    ["clusters.size", "Rows in each cluster", field.count("No clusters"), ofStudy],
+    ["clusters.icc", "Intraclass correlation", field.number("0.1, say", { min: 0, max: 1 }), (c) => ofStudy(c) && c.has("clusters.size")],
     ["caveats", "Caveats for the report", field.lines("One to a line"), ofStudy],
   ),
   ...section("The estimator's own",

@@ -137,7 +137,7 @@ onChange(() => {
 watch(
   () => {
     const { text, values } = sheet();
-    const meaning = ["model_type", "scaling", "orthogonal", "standardized", "model"].map(
+    const meaning = ["model_type", "scaling", "orthogonal", "standardized", "model", "plausible_values"].map(
       (path) => values[path],
     );
     return [text, isStudy(), known.dataset, JSON.stringify(state.override), ...meaning];

@@ -62,7 +62,7 @@ export const number = (placeholder, limits = {}) => ({
       throw new Error(max < Infinity ? `Give a number from ${min} to ${max}.` : `Give at least ${min}.`);
     return value;
   },
-  show: String,
+  show: (value) => (typeof value === "number" ? String(value) : undefined),
 });
 
 export const count = (placeholder, min = 2, max = Infinity) => number(placeholder, { min, max, whole: true });
@@ -127,4 +127,36 @@ export const rowsOfNames = (placeholder) => ({
   read: (raw) => linesOf(raw).map(namesIn),
   show: (rows) =>
     /[;,]/.test(rows.flat().join("")) ? undefined : rows.map((row) => row.join(", ")).join("\n"),
+});
+
+export const shares = (placeholder) => ({
+  ...passage(placeholder),
+  read: (raw) => namedLines(raw, (entry) => number().read(entry)),
+  show: (value) =>
+    Object.entries(value)
+      .map(([name, share]) => `${name}: ${share}`)
+      .join("\n"),
+});
+
+/** The columns that a name with `*` for a number stands for, in order of that number. */
+function matching(pattern, names) {
+  if (!pattern.includes("*")) return [pattern];
+  const form = new RegExp(`^${pattern.split("*").map(RegExp.escape).join("\\d+")}$`);
+  const found = names
+    .filter((name) => form.test(name))
+    .sort(new Intl.Collator("en", { numeric: true }).compare);
+  if (!found.length) throw new Error(`No column is called like '${pattern}'.`);
+  return found;
+}
+
+export const namedColumns = (placeholder) => ({
+  ...passage(placeholder),
+  read: (raw, { names }) =>
+    namedLines(raw, (entries) => namesIn(entries).flatMap((name) => matching(name, names))),
+  show: (value) =>
+    /[;,:*]/.test(Object.values(value).flat().join(""))
+      ? undefined
+      : Object.entries(value)
+          .map(([name, all]) => `${name}: ${all.join(", ")}`)
+          .join("\n"),
 });

@@ -4,6 +4,7 @@ import { CONTROLS, controlAt } from "./controls.js";
 import { button, byId } from "./dom.js";
 
 const SETTING = /"([a-z_]+)": ("[\w-]+"|true|false)((?:,? or "[\w-]+"(?!:))*)/g;
+const ADDITION = /Add "(imputation|plausible_values|ordinal)": (".*?"|\[.*?\]|\{.*?\})\.(?= |$)/;
 const RECODE = {
   labels: "the answers' numbers under Recode",
   missing_codes: "“Codes that mean no answer” under Recode",
@@ -43,8 +44,20 @@ function optionNamed(name, isSubject) {
   return isClear && (Object.hasOwn(OTHERS, name) ? OTHERS[name] : control && `“${control.label}”`);
 }
 
+/** The field that a message asks to have added, as in `Add "imputation": "imp".` */
+export function additionIn(message) {
+  const [, path, json] = message.match(ADDITION) ?? [];
+  return path && { path, value: JSON.parse(json) };
+}
+
+function additionInWords(_, path, json) {
+  if (path === "ordinal") return "Mark them as ordinal under Recode.";
+  return `Set “${controlAt(path).label}” to ${json.replace(/["{}[\]]/g, "")}, under More options.`;
+}
+
 export function inPageWords(message) {
   return message
+    .replace(ADDITION, additionInWords)
     .replace(/,? as in \{.*?\}\}|(?<=prepare\.split) to \{.*?\}/g, "")
     .replace(/^prepare\.\w+: /, "Recode: ")
     .replace(/prepare\.(\w+)/g, (whole, step) => RECODE[step] ?? whole)

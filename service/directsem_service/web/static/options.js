@@ -2,7 +2,7 @@
 
 import { CONTROLS } from "./controls.js";
 import { byId, element, setValue } from "./dom.js";
-import { inPageWords, offerFixes, settingsIn } from "./messages.js";
+import { additionIn, inPageWords, offerFixes, settingsIn } from "./messages.js";
 import { context, itemsIn, takesSeveral } from "./request.js";
 import { isStudy, known, namer, onChange, recoding, sheet, state, update } from "./state.js";
 
@@ -130,12 +130,12 @@ onChange(() => {
     view.render(situation.raw(view.path));
   }
   for (const { node, own } of sections) node.hidden = own.every((view) => view.node.hidden);
-  setValue(form.elements.extras, situation.raw("extras"));
+  setValue(form.elements.json, situation.raw("json"));
   const folded = views.filter(
     ({ node, path }) => byId("more").contains(node) && !node.hidden && situation.has(path),
   );
   const words = folded.map(({ label, path, words }) => `${label}: ${words(situation.raw(path))}`);
-  if (situation.has("extras")) words.push("further fields as JSON");
+  if (situation.has("json")) words.push("further fields as JSON");
   byId("more-set").textContent = words.length ? `(${words.join("; ")})` : "";
 });
 
@@ -157,6 +157,12 @@ offerFixes(({ message }) =>
   message.includes("needs 'ordinal'") ? [["All items are ordinal", () => set("items", "ordinal")]] : [],
 );
 
+offerFixes(({ message }) => {
+  const { path, value } = additionIn(message) ?? {};
+  const stored = known.dataset?.columns.find(({ name }) => namer()(name) === value)?.name;
+  return path === "imputation" && stored ? [["Pool over the imputations", () => set(path, stored)]] : [];
+});
+
 for (const radio of form.elements.kind)
   radio.onchange = () =>
     update(() => {
@@ -171,4 +177,4 @@ for (const input of estimators)
       : set("estimator", input.value);
 for (const box of [byId("all-ordinal"), byId("all-continuous")])
   box.onchange = () => set("items", box.checked ? box.value : "");
-form.elements.extras.oninput = ({ target }) => set("extras", target.value);
+form.elements.json.oninput = ({ target }) => set("json", target.value);

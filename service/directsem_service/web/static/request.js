@@ -45,6 +45,8 @@ export function context(draft, dataset) {
     // A test of invariance has its estimator from its items.
     estimators: chosen.length && draft.kind !== "invariance" ? chosen : [""],
     hasProduct: [text, ...rivals.map((rival) => rival.text)].some(hasProduct),
+    namesGroups: /^\s*group\s*:|\bc\(/m.test(text),
+    names: dataset?.columns.map(({ name }) => namer(rules)(name)) ?? [],
     isMarked,
     mayBeOrdinal,
     hasOrdinal: mayBeOrdinal && (values.items === "ordinal" || (isMarked && values.items !== "continuous")),
@@ -69,12 +71,12 @@ function optionsOf(situation, controls = CONTROLS) {
     .reduce(merged, {});
 }
 
-function extrasOf({ values }) {
+function jsonOf({ values }) {
   const refusal = (reason) =>
-    Object.assign(new Error(`The JSON under More options ${reason}`), { control: "extras" });
+    Object.assign(new Error(`The JSON under More options ${reason}`), { control: "json" });
   let fields;
   try {
-    fields = JSON.parse(values.extras?.trim() || "{}");
+    fields = JSON.parse(values.json?.trim() || "{}");
   } catch (error) {
     throw refusal(`is not valid: ${error.message}`);
   }
@@ -129,7 +131,8 @@ async function variablesOf(draft, dataset) {
 /** The names that a request uses as answers, and all that it uses. */
 function namesIn(fields, observed, filters) {
   const instruments = isObject(fields.instruments) ? Object.values(fields.instruments).flat() : [];
-  const answers = [...observed, ...(fields.auxiliary ?? []), ...instruments];
+  const plausible = Object.values(fields.plausible_values ?? {}).flat();
+  const answers = [...observed, ...(fields.auxiliary ?? []), ...instruments, ...plausible];
   const chosen = CONTROLS.filter(({ type }) => type.isColumn).flatMap(({ path }) => at(fields, path) ?? []);
   return {
     answers: new Set(answers),
@@ -185,7 +188,7 @@ export async function requestOf(draft, dataset) {
     ...withoutUnset(takesSeveral(draft) ? { estimators: chosen } : { estimator: chosen[0] }),
     ...optionsOf(situation),
   };
-  const fields = merged(own, extrasOf(sheet(draft)));
+  const fields = merged(own, jsonOf(sheet(draft)));
   if (draft.kind === "compare" && !(fields.estimators?.length > 1))
     throw new Error("Tick two or more estimators to compare.");
   if (draft.kind === "invariance" && !fields.group && !fields.waves)
@@ -290,7 +293,7 @@ function takeOptions(rest, draft, dataset, storedAs) {
     if (when(situation) && situation.has(path)) remove(rest, path);
     else delete values[path];
   }
-  values.extras = isSet(rest) ? JSON.stringify(rest, null, 2) : "";
+  values.json = isSet(rest) ? JSON.stringify(rest, null, 2) : "";
 }
 
 /** The part of the state that would send this request again. Without its dataset, its recoding is dropped. */
@@ -322,7 +325,7 @@ export async function draftOf({ kind: asked = "fit", ...fields }, dataset) {
 
 /** Removes any recoding from a sheet's JSON, since it was meant for other data. */
 export function dropPrepare(own) {
-  if (!own.values.extras?.includes('"prepare"')) return;
-  const { prepare, ...rest } = extrasOf(own);
-  own.values.extras = isSet(rest) ? JSON.stringify(rest, null, 2) : "";
+  if (!own.values.json?.includes('"prepare"')) return;
+  const { prepare, ...rest } = jsonOf(own);
+  own.values.json = isSet(rest) ? JSON.stringify(rest, null, 2) : "";
 }

@@ -2,7 +2,7 @@
 
 import { download, embed } from "./api.js";
 import { button, byId, copy, element } from "./dom.js";
-import { inPageWords, reporting } from "./messages.js";
+import { additionIn, inPageWords, reporting } from "./messages.js";
 
 const fetching = (path, name) => reporting("job-problem", () => download(path(), name));
 
@@ -140,6 +140,10 @@ export async function showResults(job, signal) {
   );
   for (const entry of results.querySelectorAll("ul:not(.references) li:not(:has(*)), #items > p"))
     entry.textContent = inPageWords(entry.textContent);
+  job.result.warnings.forEach(({ code, message }, i) => {
+    const link = element("a", { href: `?rerun=${job.id}&mend=${code}` }, "Make this change");
+    if (additionIn(message)) results.querySelectorAll("#warnings li")[i].append(" ", link);
+  });
   results.querySelectorAll("figure.table").forEach(equipTable);
   for (const panels of results.querySelectorAll(".panels")) equipFigure(panels, job);
   if (job.kind !== "simulate") results.querySelector("#diagram:has(svg)")?.append(diagramChooser(job));

@@ -73,12 +73,14 @@ export const indicatorsOf = (name, { split = [] }) => split.map((choice) => `${n
 /** Every name that a model may use, with its question. */
 export function variables() {
   const rules = recoding();
-  return (known.dataset?.columns ?? []).flatMap(({ name: stored, label }) => {
+  const plausible = state.analysis.values.plausible_values?.match(/^.+(?=:)/gm) ?? [];
+  const stored = (known.dataset?.columns ?? []).flatMap(({ name: stored, label }) => {
     const own = recodingOf(stored, rules);
     const name = own.rename ?? stored;
     const question = label ?? (own.rename ? stored : null);
     return [name, ...indicatorsOf(name, own)].map((each) => ({ name: each, question }));
   });
+  return [...stored, ...plausible.map((name) => ({ name: name.trim(), question: "plausible values" }))];
 }
 
 /** Runs of two or more items whose names share a stem, each as its stem and its columns' stored names. */
