@@ -147,7 +147,8 @@ def serve(
 ) -> None:
     """Run the whole service: API, workers and Redis."""
     start_logging("serve")
-    supervisor.serve(_settings(host=host, port=port, data_dir=data_dir, workers=workers, redis_url=redis_url))
+    settings = _settings(host=host, port=port, data_dir=data_dir, workers=workers, redis_url=redis_url)
+    supervisor.serve(settings, main)
 
 
 @app.command()
@@ -339,6 +340,9 @@ def revoke_keys(
 
 
 def main() -> None:
+    # `serve` names its parts. The library finds the place for a name only while the environment is unchanged.
+    if sys.platform == "linux":
+        import_module("setproctitle").getproctitle()
     # The number of threads changes the last bits of a result, and BLAS reads these when it is loaded.
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     # The collection at exit would walk every imported module, which is a quarter of a small fit's time.

@@ -1,16 +1,26 @@
 """Child processes that never outlive their parent."""
 
+import math
 import os
 import signal
 import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 # The guard's input closes when this process ends, even by kill -9. It then kills its process group.
 _GUARD = ("/bin/sh", "-c", "read _; kill -9 0")
 RESTART_SECONDS = 1.0
+
+
+class Process(Protocol):
+    @property
+    def returncode(self) -> int | None: ...
+
+    def poll(self) -> int | None: ...
+
+    def terminate(self) -> None: ...
 
 
 class Part:
@@ -23,7 +33,10 @@ class Part:
     def _start(self) -> None:
         self._started = time.monotonic()
         self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
-        self._process = subprocess.Popen(
+        self._process = self._launch()
+
+    def _launch(self) -> Process:
+        return subprocess.Popen(
             self._command, stdin=subprocess.DEVNULL, stdout=2, process_group=self._guard.pid, **self._options
         )
 
@@ -43,10 +56,14 @@ class Part:
 
     def finish(self, seconds: float) -> None:
         """Wait so long for the program to end, then kill whatever is left of its group."""
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(seconds)
+        self._wait(seconds)
         # macOS refuses to signal a group whose members have all ended.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._guard.pid, signal.SIGKILL)
-        self._process.wait()
+        self._wait(math.inf)
         self._guard.communicate()
+
+    def _wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self.is_running() and time.monotonic() < deadline:
+            time.sleep(0.01)

@@ -9,7 +9,9 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from importlib import import_module
 
 from directsem.errors import DirectSEMError
 from directsem_service import embedded
@@ -18,6 +20,7 @@ from directsem_service.settings import Settings
 from directsem_service.steward import stewarding
 from directsem_worker import requirements
 from directsem_worker.store import OUTAGES, Store
+lazy from directsem_service.forking import Forked
 
 STOP_SECONDS = 3
 logger = logging.getLogger(__name__)
@@ -62,7 +65,8 @@ def _interrupt_once() -> None:
         signal.signal(stop, interrupt)
 
 
-def serve(given: Settings) -> None:
+def serve(given: Settings, main: Callable[[], None]) -> None:
+    """`main` is the command line's."""
     _interrupt_once()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         settings = stack.enter_context(embedded.addressed(given))
@@ -92,9 +96,16 @@ def serve(given: Settings) -> None:
         stack.callback(_stop, parts)
 
         def start(name: str, arguments: str, *inherited: int) -> None:
-            command = [sys.executable, "-P", "-m", "directsem_service", *arguments.split()]
-            parts.append(Part(name, command, env=environment, pass_fds=inherited))
+            words = arguments.split()
+            # On macOS, the system's libraries are not safe in a copy of a process that has threads.
+            if sys.platform == "linux":
+                parts.append(Forked(name, ["directsem", *words], main, environment, inherited))
+            else:
+                command = [sys.executable, "-P", "-m", "directsem_service", *words]
+                parts.append(Part(name, command, env=environment, pass_fds=inherited))
 
+        for module in ("directsem_service.app", "directsem_worker.pool"):
+            import_module(module)
         start("The API", f"api --socket {listener.fileno()}", listener.fileno())
         start("The short-job worker", f"worker --queue short --workers {settings.short_workers}")
         start("The long-job worker", f"worker --queue long --workers {settings.workers}")

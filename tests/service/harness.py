@@ -176,7 +176,9 @@ class Server:
         def find():
             for child in psutil.Process(self.process.pid).children():
                 with suppress(psutil.Error):
-                    if name in child.cmdline() or (name == "redis" and "valkey" in child.name()):
+                    if name in " ".join(child.cmdline()).split() or (
+                        name == "redis" and "valkey" in child.name()
+                    ):
                         return child
             return None
 

@@ -9,7 +9,9 @@ _quiet_until: dict[str, float] = {}
 
 
 def start_logging(part: str) -> None:
-    logging.basicConfig(level=logging.WARNING, format=f"%(asctime)s %(levelname)s {part} %(message)s")
+    logging.basicConfig(
+        level=logging.WARNING, format=f"%(asctime)s %(levelname)s {part} %(message)s", force=True
+    )
     for package in ("directsem_worker", "directsem_service"):
         logging.getLogger(package).setLevel(logging.INFO)
 
