@@ -6,13 +6,14 @@ cfa <- sem
 
 growth <- function(model, data = NULL, ...) fitted_model(model, data, list(..., model_type = "growth"))
 
-# The request for a model and its data, and what the service says of that model.
+# The request, what the service says of its model, and what lavaan would show: intercepts, and an unscaled test.
 drafted <- function(model, data, given) {
   fields <- named_arguments(given)
-  request <- translated(without(fields, c("meanstructure", "fixed_x")), has_gaps = is.null(fields[["sample_cov"]]))
+  request <- translated(without(fields, c("meanstructure", "fixed_x")), is.null(fields[["sample_cov"]]))
   request$model <- model_text(model)
   check <- explained(request$model, request)
-  as_lavaan <- !is.null(lavaan_estimator(fields[["estimator"]]))
+  estimator <- lavaan_estimator(fields[["estimator"]])
+  as_lavaan <- !is.null(estimator)
   fixed_x <- flag(fields[["fixed_x"]] %||% TRUE, "fixed.x")
   # As in lavaan, a design makes ML's errors robust unasked.
   if (as_lavaan && is.null(fields[["se"]]) && has_design(request, check)) {
@@ -24,7 +25,8 @@ drafted <- function(model, data, given) {
     uncentred(check) |>
     with_means(check, fields[["meanstructure"]])
   means <- !as_lavaan || isTRUE(fields[["meanstructure"]]) || implies_means(request, check)
-  list(request = request, check = check, fixed_x = fixed_x, means = means, estimator = lavaan_estimator(fields[["estimator"]]))
+  plain_test <- identical(estimator, "ML") && !has_design(request, check)
+  list(request = request, check = check, fixed_x = fixed_x, means = means, plain_test = plain_test)
 }
 
 fitted_model <- function(model, data, given) {

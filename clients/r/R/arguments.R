@@ -17,7 +17,7 @@ MISSING <- c(
   pairwise = "available", available = "available", two_stage = "two_stage", auto = "auto"
 )
 RENAMED <- c(sampling_weights = "weights", group_label = "group_order", iseed = "seed", ordinal = "ordered")
-MODEL_OPTIONS <- c("model_type", "scaling", "orthogonal", "parameterization")
+MODEL_OPTIONS <- c("model_type", "scaling", "orthogonal")
 # Fields that are lists even with one member, or that hold such lists by name.
 ARRAYS <- c(
   "ordinal", "auxiliary", "group_equal", "group_partial", "group_order", "wald", "extras", "n", "estimators",

@@ -67,10 +67,12 @@ coded_factors <- function(request, variables, predictors) {
     } else if (is_ranked || nlevels(column) == 2) {
       request$data[[name]] <- as.integer(column)
       if (!name %in% request[["ordinal"]]) {
-        message("'", name, "' enters as a number: ", paste(levels(column), "=", seq_along(levels(column)), collapse = ", "), ".")
+        codes <- paste(levels(column), "=", seq_along(levels(column)), collapse = ", ")
+        message("'", name, "' enters as a number: ", codes, ".")
       }
     } else if (name %in% predictors) {
-      request$prepare$reference <- c(as.list(request[["prepare"]]$reference), stats::setNames(list(levels(droplevels(column))[1]), name))
+      first <- stats::setNames(list(levels(droplevels(column))[1]), name)
+      request$prepare$reference <- c(as.list(request[["prepare"]]$reference), first)
     }
   }
   request
@@ -82,7 +84,8 @@ with_groups <- function(request) {
   seen <- if (!group %in% option_columns(request["prepare"])) unique(request$data[[group]])
   names <- setdiff(trimws(request[["group_order"]] %||% seen), c(NA, ""))
   # The service reads "01" as 1, and TRUE too.
-  values <- utils::type.convert(names, na.strings = character(), as.is = TRUE, tryLogical = all(names %in% c("TRUE", "FALSE")))
+  is_logical <- all(names %in% c("TRUE", "FALSE"))
+  values <- utils::type.convert(names, na.strings = character(), as.is = TRUE, tryLogical = is_logical)
   if (length(names)) request$group_order <- if (is.character(values)) names else sprintf("%.15g", as.double(values))
   request
 }
@@ -110,7 +113,9 @@ with_columns <- function(request, data, check) {
   rename <- unlist(request[["prepare"]][["rename"]])
   known <- replaced(enc2utf8(names(data)), names(rename), rename)
   used <- setdiff(c(check$observed, option_columns(request)), made_columns(request))
-  if (length(absent <- setdiff(used, known))) refuse("The data have no column ", quoted(absent), ".", code = "unknown_variable")
+  if (length(absent <- setdiff(used, known))) {
+    refuse("The data have no column ", quoted(absent), ".", code = "unknown_variable")
+  }
   if (length(twice <- intersect(used, known[duplicated(known)]))) {
     refuse("The data have several columns named ", quoted(twice), ".", code = "duplicate_column")
   }

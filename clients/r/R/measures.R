@@ -1,27 +1,30 @@
 # How well a model fits, and whether it fits worse than another.
 
+TEST <- c(chisq = "statistic", df = "df", pvalue = "p")
 INDICES <- c(cfi = "cfi", tli = "tli", rmsea = "rmsea", rmsea.ci.lower = "rmsea_lower", rmsea.ci.upper = "rmsea_upper")
 # What may differ between fits that are compared: each model's own options, and those that no test depends on.
-OWN_OPTIONS <- c(MODEL_OPTIONS, "center", "group_equal", "group_partial")
-UNTESTED <- c("se", "bootstrap", "level", "seed", "wald", "cutoffs", "bollen_stine", "cases", "probe", "extras", "name", "webhook")
+OWN_OPTIONS <- c(MODEL_OPTIONS, "parameterization", "center", "group_equal", "group_partial")
+UNTESTED <- c(
+  "se", "bootstrap", "level", "seed", "wald", "cutoffs", "bollen_stine", "cases", "probe", "extras", "name", "webhook"
+)
 
 # By lavaan's names. One that this fit lacks is NULL.
 measures <- function(object) {
   fit <- object$fit
-  test <- function(name, prefix = "", suffix = "") {
-    stats::setNames(lapply(c("statistic", "df", "p"), \(part) fit[[name]][[part]]), paste0(prefix, c("chisq", "df", "pvalue"), suffix))
+  part <- function(name, fields, suffix = "", prefix = "") {
+    stats::setNames(lapply(fields, \(field) fit[[name]][[field]]), paste0(prefix, names(fields), suffix))
   }
-  indices <- function(kind, suffix) stats::setNames(lapply(INDICES, \(name) fit[[kind]][[name]]), paste0(names(INDICES), suffix))
   tests <- if (is.null(fit$unadjusted)) {
-    c(test("chi_square"), test("baseline", "baseline."))
+    c(part("chi_square", TEST), part("baseline", TEST, prefix = "baseline."))
   } else {
-    c(test("unadjusted"), test("chi_square", suffix = ".scaled"), test("baseline", "baseline.", ".scaled"))
+    c(part("unadjusted", TEST), part("chi_square", TEST, ".scaled"), part("baseline", TEST, ".scaled", "baseline."))
   }
-  # DWLS's statistic is no chi-square until it is scaled.
-  if (identical(fit$estimator, "dwls")) tests["pvalue"] <- list(NULL)
+  tests["chisq.scaling.factor"] <- list(fit$scaling_factor)
+  # DWLS's statistic is no chi-square until it is scaled, and lavaan's factor is that of the shifted test.
+  if (identical(fit$estimator, "dwls")) tests[c("pvalue", "chisq.scaling.factor")] <- list(NULL)
   c(
-    list(npar = fit$parameters), tests, list(chisq.scaling.factor = fit$scaling_factor),
-    indices("plain", ""), indices("scaled", ".scaled"), indices("robust", ".robust"),
+    list(npar = fit$parameters), tests,
+    part("plain", INDICES), part("scaled", INDICES, ".scaled"), part("robust", INDICES, ".robust"),
     list(srmr = fit$srmr, logl = fit$log_likelihood, aic = fit$aic, bic = fit$bic, ntotal = object[["n"]])
   )
 }
@@ -35,7 +38,7 @@ measures_vector <- function(object, fit.measures = "all", ...) {
   if (length(unknown <- setdiff(wanted, names(found)))) {
     refuse("'fit.measures' names ", quoted(unknown), ", which DirectSEM does not give for this fit.")
   }
-  if (object$fit$scope == "measurement") message("With products of factors, the tests and indices are those of the measurement model.")
+  if (object$fit$scope == "measurement") message("With products of factors, these judge only the measurement model.")
   if (!is.null(object$fit$note)) message(object$fit$note)
   structure(or_na(found[wanted]), class = c("directsem_measures", "numeric"))
 }
@@ -61,8 +64,7 @@ comparison <- function(fits) {
   requests <- lapply(fits, \(fit) origin(fit)$request)
   shared <- lapply(fits, function(fit) {
     request <- origin(fit)$request
-    se <- if (identical(origin(fit)$reading$estimator, "ML") && !has_design(request, origin(fit)$reading$check)) "standard"
-    se <- se %||% intersect(request[["se"]], c("standard", "robust"))
+    se <- if (origin(fit)$reading$plain_test) "standard" else intersect(request[["se"]], c("standard", "robust"))
     c(without(request, c(OWN_OPTIONS, UNTESTED, "model", "data", "ordinal")), if (length(se)) list(se = se))
   })
   differ <- function(lists, names) Filter(\(name) length(unique(lapply(lists, `[[`, name))) > 1, names)
@@ -74,8 +76,10 @@ comparison <- function(fits) {
     refuse("The fits are of different data, so they cannot be compared.")
   }
   ordinal <- unique(unlist(lapply(requests, `[[`, "ordinal")))
-  if (!all(mapply(\(fit, own) setequal(intersect(ordinal, origin(fit)$reading$check$observed), own[["ordinal"]]), fits, requests))) {
-    refuse("The fits differ in 'ordered', so they cannot be compared.")
+  for (from in lapply(fits, origin)) {
+    if (!setequal(intersect(ordinal, from$reading$check$observed), from$request[["ordinal"]])) {
+      refuse("The fits differ in 'ordered', so they cannot be compared.")
+    }
   }
   c(
     shared[[1]],
@@ -95,7 +99,9 @@ anova.directsem_fit <- function(object, ...) {
   names(fits) <- make.unique(ifelse(nzchar(typed), typed, paste("Model", seq_along(fits))))
   job <- run_job(comparison(fits))
   notices <- job$result$warnings
-  job$result$warnings <- if (NROW(notices)) notices[notices$code %in% c("common_rows", "different_variables", "equivalent_models"), ]
+  # Each fit has given its own warnings already.
+  about_pairs <- c("common_rows", "different_variables", "equivalent_models")
+  job$result$warnings <- if (NROW(notices)) notices[notices$code %in% about_pairs, ]
   relay(job)
   steps <- job$result$steps
   part <- function(test, name) if (is.data.frame(test)) test[[name]] else rep(NA, nrow(steps))

@@ -5,6 +5,9 @@ summary.directsem <- function(object, ...) {
   if (length(hidden <- names(Filter(Negate(isTRUE), parts)))) {
     refuse("The summary always shows ", quoted(chartr("_", ".", hidden)), ". Leave that argument out.")
   }
+  if (isTRUE(origin(object)$reading$plain_test) && !is.null(object$fit$unadjusted)) {
+    message("This summary leads with the scaled test and indices. fitMeasures() also has ML's plain ones.")
+  }
   structure(httr2::resp_body_string(exported(object, "summary.txt")), class = "directsem_summary")
 }
 
@@ -21,8 +24,9 @@ print.directsem <- function(x, ...) {
 print.directsem_fit <- function(x, ...) {
   test <- x$fit$chi_square
   writeLines(c(
-    sprintf("DirectSEM fit by '%s' to %.0f rows, with %d warning(s). summary() shows it all.", x$estimator, x[["n"]], NROW(x$warnings)),
-    sprintf("Chi-square %.3f on %g degrees of freedom, p = %.3f (%s)", test$statistic, test$df, test[["p"]], x$fit$method)
+    sprintf("DirectSEM fit by '%s' to %.0f rows, with %d warning(s).", x$estimator, x[["n"]], NROW(x$warnings)),
+    sprintf("Chi-square %.3f on %g degrees of freedom, p = %.3g.", test$statistic, test$df, test[["p"]]),
+    "summary() shows the rest."
   ))
   invisible(x)
 }

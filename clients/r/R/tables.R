@@ -98,9 +98,11 @@ indices_table <- function(object, ...) {
 
 tidy.directsem_fit <- function(x, conf.int = FALSE, conf.level = x$options$level, ...) {
   table <- as.data.frame(estimates_table(x, ci = conf.int, level = conf.level, standardized = TRUE, ...))
-  broom <- c(est = "estimate", se = "std.error", z = "statistic", pvalue = "p.value", ci.lower = "conf.low", ci.upper = "conf.high")
+  broom <- c(
+    est = "estimate", se = "std.error", z = "statistic", pvalue = "p.value", ci.lower = "conf.low", ci.upper = "conf.high"
+  )
   names(table) <- replaced(names(table), names(broom), broom)
   as_tibble(cbind(term = trimws(paste(table$lhs, table$op, table$rhs)), without(table, c("lhs", "rhs"))))
 }
 
-as_tibble <- function(frame) structure(frame, class = c("tbl_df", "tbl", "data.frame"))
+as_tibble <- function(frame) structure(frame, row.names = seq_len(nrow(frame)), class = c("tbl_df", "tbl", "data.frame"))

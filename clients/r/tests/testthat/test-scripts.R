@@ -111,7 +111,7 @@ test_that("ordered factors and items named as ordered", {
     answers[c("x1", "x2", "x3")] <- lapply(answers[c("x1", "x2", "x3")], cut, 3, c("low", "middle", "high"), ordered_result = TRUE)
     answers[c("x4", "x5", "x6")] <- lapply(answers[c("x4", "x5", "x6")], cut, 4, FALSE)
     model <- "visual =~ x1 + x2 + x3\ntextual =~ x4 + x5 + x6"
-    cfa(model, data = answers, estimator = "WLSMV", ordered = c("x4", "x5", "x6"), std.lv = TRUE)
+    cfa(model, data = answers, estimator = "WLSMV", ordered = c("x4", "x5", "x6"), std.lv = TRUE, parameterization = "theta")
   })
 })
 
@@ -179,6 +179,7 @@ test_that("a bootstrap's interval is lavaan's, up to the noise of the draws", {
   fit <- sem(model, pupils(), estimator = "ML", se = "bootstrap", bootstrap = 2000)
   theirs <- lavaan::parameterEstimates(lavaan::sem(model, pupils(), estimator = "MLR"))
   expect_equal(fit$bootstrap$draws, 2000)
+  expect_message(summary(sem("x4 ~ x1\nx5 ~ x4", pupils(), estimator = "ML", se = "none") |> quietly()), "scaled test")
   expect_same_table(parameterEstimates(fit), theirs, "est")
   # A standard error from 2,000 draws has a relative error of 1.6%.
   expect_equal(sqrt(diag(vcov(fit)))[c("a", "b")], theirs$se[1:2], tolerance = 0.06, ignore_attr = TRUE)
