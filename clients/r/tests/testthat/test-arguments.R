@@ -43,3 +43,12 @@ test_that("the service's warnings and errors are R's", {
   expect_match(conditionMessage(warnings$model_rejected), "visual =~ x9")
   expect_error(sem("x4 ~ {x1}", pupils()), "{", fixed = TRUE, class = "directsem_error")
 })
+
+test_that("imputations and plausible values are pooled, with their columns sent", {
+  needs_server()
+  slopes <- vapply(c("x1", "x3"), \(name) coef(lm(pupils()[[name]] ~ pupils()$x4))[[2]], 0)
+  stacked <- rbind(cbind(pupils(), .imp = 1), transform(pupils(), x1 = x3, .imp = 2))
+  imputed <- quietly(sem("x1 ~ x4", stacked, estimator = "MLR", imputation = ".imp"))
+  plausible <- quietly(sem("sight ~ x4", pupils(), plausible_values = list(sight = c("x1", "x3"))))
+  expect_equal(c(coef(imputed)[[1]], coef(plausible)[[1]]), rep(mean(slopes), 2), tolerance = 1e-6)
+})
