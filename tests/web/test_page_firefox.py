@@ -61,9 +61,9 @@ def test_a_worded_export_becomes_a_moderated_mediation_in_word(firefox, server, 
     click("#run")
     click("#downloads .primary")
     result = server.client.job(firefox.current_url.partition("?job=")[2])["result"]
-    (index,) = (each for each in result["parameters"] if each["op"] == ":=")
+    index = next(each["index"]["help"] for each in result["conditional_effects"] if each["index"])
     assert result["n"] == 380 and index["ci_upper"] < 0
     assert min(each["est"] for each in result["parameters"] if each["op"] == "=~") > 0
     file = until(lambda: next(filter(zipfile.is_zipfile, tmp_path.glob("*.docx")), None))
     rows = [[cell.text for cell in row.cells] for table in docx.Document(file).tables for row in table.rows]
-    assert any(row[0].startswith(index["lhs"]) and row[1] == printed(index["est"]) for row in rows)
+    assert any("help" in row[0] and row[1:2] == [printed(index["est"])] for row in rows)

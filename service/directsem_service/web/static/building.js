@@ -12,10 +12,8 @@ const PATTERNS = {
   path: "Y ~ X",
   mediation: "M ~ X\nY ~ M + X",
   moderation: "Y ~ X + W + X:W",
-  first_stage:
-    "M ~ X + W + a_product*X:W\nY ~ b_path*M + X\nindex_of_moderated_mediation := a_product*b_path",
-  second_stage:
-    "M ~ a_path*X\nY ~ M + X + W + b_product*M:W\nindex_of_moderated_mediation := a_path*b_product",
+  first_stage: "M ~ X + W + X:W\nY ~ M + X",
+  second_stage: "M ~ X\nY ~ M + X + W + M:W",
 };
 const form = byId("build-form");
 /** What a role can be: a battery, which becomes a factor, or a single column. */
