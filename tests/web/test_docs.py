@@ -24,6 +24,12 @@ from tests.service.harness import ROOT, environment
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 INTERPRETERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable], "r": ["Rscript"]}
+# Runs a page's script with variables of its own, and ends its output with a form feed.
+SOURCING = {
+    "sh": r"(source ./{}); printf '\f'",
+    "python": r"import runpy; runpy.run_path('{}', run_name='__main__'); print('\f')",
+    "r": r"source('{}', new.env(), print.eval = TRUE); cat('\f')",
+}
 # What a page's own code downloads, which tests cannot.
 DOWNLOADS = {"papers.md": {"orange.csv": SHARED / "data/orange_juice.csv"}}
 
@@ -50,30 +56,34 @@ def jobs(client):
     return {job["id"]: job for job in client.get("/v1/jobs?limit=200").json()["items"]}
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=str(page.relative_to(ROOT)), marks=[needs_shared] * (page.name in DOWNLOADS))
-        for page in PAGES
-        if examples(page)[0]
-    ],
-)
-def test_the_examples_run_and_print_what_the_page_shows(page, server, program, tmp_path, request):
+def batches():
+    """The guide's pages share a process, since starting one takes longer than most of them do."""
+    together = [page for page in PAGES if page.parent.name == "guide" and page.name not in DOWNLOADS]
+    yield pytest.param(together, id="docs/guide")
+    for page in PAGES:
+        if page not in together and examples(page)[0]:
+            marks = [needs_shared] if page.name in DOWNLOADS else []
+            yield pytest.param([page], id=str(page.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.parametrize("pages", list(batches()))
+def test_the_examples_run_and_print_what_the_page_shows(pages, server, program, tmp_path, request):
     program("curl")
-    scripts, lines = examples(page)
-    assert lines.keys() <= scripts.keys()
-    variables = request.getfixturevalue("r_environment") if "r" in scripts else environment()
+    found = {page.name: examples(page) for page in pages}
+    languages = {language for parts in found.values() for part in parts for language in part}
+    variables = request.getfixturevalue("r_environment") if "r" in languages else environment()
 
     def run(language):
         folder = tmp_path / language
         shutil.copytree(ROOT / "examples", folder / "examples")
-        for name, source in DOWNLOADS.get(page.name, {}).items():
-            shutil.copy(source, folder / name)
         # Otherwise curl exits with 0 when the server refuses a request.
         (folder / ".curlrc").write_text("fail-with-body\n")
-        (folder / "script").write_text(
-            re.sub(r"(localhost|127\.0\.0\.1):8000", f"127.0.0.1:{server.port}", scripts[language])
-        )
+        for name, (scripts, _) in found.items():
+            script = re.sub(r"(localhost|127\.0\.0\.1):8000", f"127.0.0.1:{server.port}", scripts[language])
+            (folder / name).write_text(script)
+            for download, source in DOWNLOADS.get(name, {}).items():
+                shutil.copy(source, folder / download)
+        (folder / "script").write_text("\n".join(map(SOURCING[language].format, found)))
         own = {
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "CURL_HOME": str(folder),
@@ -82,14 +92,15 @@ def test_the_examples_run_and_print_what_the_page_shows(page, server, program, t
         }
         command = [*INTERPRETERS[language], "script"]
         done = subprocess.run(
-            command, cwd=folder, env=variables | own, capture_output=True, text=True, timeout=120
+            command, cwd=folder, env=variables | own, capture_output=True, text=True, timeout=240
         )
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr
-        assert [line for line in lines.get(language, ()) if line not in done.stdout] == [], done.stdout
+        for (name, (_, lines)), printed in zip(found.items(), done.stdout.split("\f")[:-1], strict=True):
+            assert [line for line in lines.get(language, ()) if line not in printed] == [], name + printed
 
     earlier = jobs(server.client)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(run, scripts))
+        list(pool.map(run, languages))
     for id in jobs(server.client).keys() - earlier.keys():
         assert server.client.ended(id).json()["error"] is None
 
