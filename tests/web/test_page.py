@@ -245,15 +245,20 @@ def test_all_items_become_ordinal_with_one_click(page, client):
     expect(page.locator("#estimates")).to_contain_text("Threshold 2 of a1")
 
 
-def test_a_sample_size_is_planned_from_a_fit_of_ordinal_items(page, client):
+def test_a_sample_size_is_planned_from_a_fit_of_ordinal_items_in_groups(page, client):
     data = {name: np.digitize(values, [-0.5, 0.5]).tolist() for name, values in answers(300).items()}
-    id = client.run({"model": MODEL, "data": data, "ordinal": list(data), "estimator": "dwls"})["id"]
+    grouped = {"data": data | {"g": ["u", "v"] * 150}, "group": "g"}
+    id = client.run({"model": MODEL, "ordinal": list(data), "estimator": "dwls"} | grouped)["id"]
     page.goto(f"/?job={id}")
     press(page, "Plan a sample size")
-    page.locator("#plan-form").get_by_label("Replications").fill("40")
+    page.locator("#plan-form").get_by_label("Replications").fill("10")
     press(page, "Simulate")
     expect(page.locator("#sample-size")).to_be_visible()
-    assert shown_job(page, client)["result"]["estimators"] == ["ml"]
+    study = shown_job(page, client)
+    assert study["result"]["estimators"] == ["dwls"]
+    page.get_by_role("link", name="Change and rerun").click()
+    expect(page.locator("#model-status")).to_contain_text("A population")
+    assert sent(page)["groups"] == study["request"]["groups"]
 
 
 def test_a_scale_factor_that_the_check_cannot_judge_does_not_stop_a_run(page, client):

@@ -45,9 +45,13 @@ function showProgress() {
 function targets({ parameters, descriptives, factors }) {
   const names = new Set([...descriptives, ...factors].map((variable) => variable.name));
   const term = (rhs) => (names.has(rhs) ? quoted(rhs) : rhs.split(":").map(quoted).join(":"));
-  return parameters.flatMap(({ lhs, op, rhs, free }) => {
+  return parameters.flatMap(({ lhs, op, rhs, free, group }) => {
     if (op === ":=") return [[`${lhs} := ${rhs}`, lhs]];
-    return op === "~" && free ? [[`${rhs} → ${lhs}`, `${quoted(lhs)} ~ ${term(rhs)}`]] : [];
+    // A study's target is in the first group.
+    const words = `${rhs} → ${lhs}${group ? ` (${group})` : ""}`;
+    return op === "~" && free && group === parameters[0].group
+      ? [[words, `${quoted(lhs)} ~ ${term(rhs)}`]]
+      : [];
   });
 }
 
@@ -57,12 +61,7 @@ function showState() {
   byId("job-about").replaceChildren(badge(job), ` ${moment(job.created_at)}`);
   byId("rerun").href = `?rerun=${job.id}`;
   byId("job-actions").hidden = false;
-  byId("plan").hidden = !(
-    job.kind === "fit" &&
-    job.result &&
-    !job.result.groups &&
-    targets(job.result).length
-  );
+  byId("plan").hidden = !(job.kind === "fit" && job.result && targets(job.result).length);
   byId("waiting").hidden = !isActive(job);
   const reason =
     job.error?.detail ?? (job.status === "cancelled" && "This job was cancelled, so it has no results.");
@@ -95,15 +94,16 @@ export async function showJob(id, signal) {
 async function plan() {
   const { parameter, power, replications } = byId("plan-form").elements;
   const { ridge, intervals, instruments, variances, normal_factors, small_sample, level } = job.request;
+  const { estimator, options } = job.result;
   const json = {
     kind: "simulate",
     name: `Sample size for ${parameter.selectedOptions[0].text}`.slice(0, 255),
     population_job_id: job.id,
     target: { parameter: parameter.value, power: power.valueAsNumber },
     replications: replications.valueAsNumber,
-    // The simulated answers are continuous, which DWLS does not take.
-    estimator: job.result.estimator === "dwls" ? "ml" : job.result.estimator,
-    se: job.result.options.se === "robust" ? "robust" : "standard",
+    estimator,
+    // Resampling each simulated sample would take far too long.
+    se: options.se === "robust" || options.cluster || estimator === "dwls" ? "robust" : "standard",
     ...{ ridge, intervals, instruments, variances, normal_factors, small_sample, level },
   };
   const study = await read("jobs", { json });
