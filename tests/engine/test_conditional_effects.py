@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -118,3 +119,9 @@ def test_a_square_that_passes_for_an_interaction_is_found():
     assert "y ~ x:x" in next(w.message for w in result.warnings if w.code == "omitted_squares")
     data["y"] = 0.6 * x * data["w"] + random.normal(size=500)
     assert "omitted_squares" not in codes(directsem.fit("y ~ x + w + x:w", data))
+
+
+def test_the_docs_list_the_models_that_are_tested():
+    page = (ROOT / "docs/interactions.md").read_text()
+    listed = dict(re.findall(r"^\| (\d+) \|.*`(.*)` \|$", page, re.M))
+    assert listed == {k: re.sub(r"\w+\*", "", v["model"]).replace("\n", "; ") for k, v in PROCESS.items()}
