@@ -54,7 +54,12 @@ def survey(rows, sizes):
     row = np.arange(rows)
     data |= {"age": random.normal(40, 10, rows).round(1), "w": random.uniform(0.5, 2, rows).round(3)}
     data |= {name: data["w"] * random.integers(3, size=rows) for name in REPLICATES["columns"]}
+    size, level = random.normal(size=(2, rows // 5))[:, row // 5]
+    data |= {f"h{i}": data[f"v0_{i}"] + 0.4 * size + 0.5 * level for i in range(3)}
+    data |= {f"h{i}": data[f"h{i}"] + random.normal(0, 0.4, rows // 5)[row // 5] for i in range(3)}
     return "\n".join(lines), data | {
+        "school": row // 5,
+        "size": size,
         "psu": row % (rows // 5),
         "stratum": row % (rows // 5) % 4,
         "sex": row // 7 % 2,
@@ -66,6 +71,9 @@ def cases(model, data):
     product = "\nF2 ~ F0 + F0:F1"
     gaps, ordinal = model.replace("v", "g"), model.replace("v", "o")
     items = {"ordinal": [name for name in data if name.startswith("o")]}
+    levels = "".join(
+        f"level: {level}\nF =~ h0 + h1 + h2\nF ~ {x}\n" for level, x in ((1, "age"), (2, "size"))
+    )
     fits = [
         (f"`{name}`, {title}", text, {"estimator": name}, peers.get(name))
         for name in ESTIMATORS
@@ -89,11 +97,16 @@ def cases(model, data):
         ("Sampling weights", model, {"weights": "w"}, SEM % ', sampling.weights = "w"%s'),
         ("Survey design", model, DESIGN, None),
         ("Two groups, equal loadings", model, {"group": "sex", "group_equal": ["loadings"]}, SEM % GROUPS),
+        ("Two levels", levels, {"cluster": "school"}, SEM % ', cluster = "school"%s'),
     ]
     for title, text, options, call in fits:
         yield title, text, options | ({"se": "standard"} if "ridge" in title else {}), call
         yield f"{title}, 1,000 draws", text, options | BOOTSTRAP, call
     yield "`2sls`, `robust`", model, {"estimator": "2sls", "se": "robust"}, IV % ', se = "robust.sem"%s'
+    yield "`lms`", model + product, {"estimator": "lms"}, SAM
+    values = {"plausible_values": {"pv": ["v0_0", "v0_1", "v0_2"]}}
+    yield "Three plausible values", model.split("\n", 1)[1].replace("F0", "pv"), values, None
+    yield "Invariance, two groups", model.replace(" + age", ""), {"kind": "invariance", "group": "sex"}, None
     yield "`jackknife`", model, {"se": "jackknife"}, None
     yield "Replicate weights", model, {"weights": "w", "replicate_weights": REPLICATES}, None
     yield "Recoding and a filter", model.replace("age", "years + stratum"), {"prepare": RECODING}, None
@@ -105,8 +118,8 @@ def cases(model, data):
 def lavaan_fit(call, model, data, options):
     if call is None:
         return None
-    # lavaan will not bootstrap with sampling weights, so a whole fit stands for a draw.
-    if "bootstrap" in options and "weights" not in options:
+    # lavaan will not bootstrap with sampling weights or levels, so a whole fit stands for a draw.
+    if "bootstrap" in options and not options.keys() & {"weights", "cluster"}:
         each = lavaan_per_draw(call, model, data, 10)
     else:
         each = lavaan_seconds(call % "", model, data, 3, timeout=120)
@@ -164,7 +177,7 @@ def measure(rows, sizes):
 
         def fit_row(title, model, options, call):
             text.write_text(model)
-            library = directsem.compare if "estimators" in options else directsem.fit
+            library = getattr(directsem, options.get("kind", "fit"))
             return row(
                 title,
                 lavaan_fit(call, model, data, options),

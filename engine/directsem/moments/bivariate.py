@@ -62,6 +62,15 @@ def interval_scores(bounds: Array) -> Array:
     return scores
 
 
+def rough_polychoric(weights: Array, first: Array, second: Array) -> Array:
+    """Cov(a, b) / (Var a Var b), where a and b are the responses' means between their bounds.
+
+    It is exact to first order in the correlation.
+    """
+    a, b = (interval_scores(bounds).sum(axis=0) for bounds in (first, second))
+    return weights.sum(axis=0) * dot(weights, a * b) / (dot(weights, a * a) * dot(weights, b * b))
+
+
 class Grid:
     """The bivariate normal distribution over the cells of many tables."""
 

@@ -144,6 +144,7 @@ class ResponseStatistics:
             weights = (multipliers * self.weights * self._both(pair, ALL)).reshape(-1, self.n).T
             rho = np.broadcast_to(start.correlation[pair] if start else 0.0, found.failures.shape).ravel()
             if pair[1] in self._items:
+                rho = rho if start else bivariate.rough_polychoric(weights, first, second)
                 rho = bivariate.polychoric(weights[None], first, second, rho, bivariate.Rectangles)
             elif pair[0] in self._items:
                 rho = bivariate.polyserial(weights, second[0], first[0], first[1], rho)

@@ -9,6 +9,7 @@ from directsem.moments import bivariate
 from directsem.moments.response_moments import Pair, ResponseMoments, ResponseStatistics, in_order
 from directsem.moments.univariate import ALL, cross_products
 from directsem.numerics import stacks
+from directsem.numerics.batching import KEPT_CELLS
 from directsem.numerics.failures import quietly
 from directsem.numerics.stacks import Array
 
@@ -64,9 +65,12 @@ class Responses(ResponseStatistics):
         return found
 
     @cached_property
-    def _pair_information(self) -> dict[Pair, tuple[Array, list[Array]]]:
-        """Mean products of a pair's score in its correlation, with itself and with its other scores."""
-        found = {}
+    def _pair_information(self) -> dict[Pair, tuple[Array, list[Array], Array | None]]:
+        """Mean products of a pair's score in its correlation, with itself and with its other scores.
+
+        The score itself is kept while there is room, as it is costly and every pass over the rows needs it.
+        """
+        found, room = {}, KEPT_CELLS // (self.replications * self.n)
         for pair in self._scored_by_rows:
             score, *gradients = self._pair_gradient(pair, ALL)
             weighted = score * self.weights / self.n
@@ -74,7 +78,11 @@ class Responses(ResponseStatistics):
                 self._regressions[c].scores(self._base.regressions[c], ALL, g)
                 for c, g in zip(pair, gradients, strict=True)
             )
-            found[pair] = np.vecdot(score, weighted), [np.vecdot(each, weighted) for each in scores]
+            found[pair] = (
+                np.vecdot(score, weighted),
+                [np.vecdot(each, weighted) for each in scores],
+                score if len(found) < room else None,
+            )
         return found
 
     @quietly
@@ -99,9 +107,10 @@ class Responses(ResponseStatistics):
             own |= {c: on_cuts[: tables.sizes[item] - 1, :, item] for item, c in enumerate(self._items)}
             on_pairs[place[tables.pairs[:2]], tables.pairs[2], 0] = tables.on_pairs(rows, outer_product=True)
         columns, sd = [each.split(own[c]) for c, each in enumerate(self._regressions)], self._sd(base)
-        for pair, (information, slopes) in self._pair_information.items():
+        for pair, (information, slopes, kept) in self._pair_information.items():
             through = [(each, own[column]) for each, column in zip(slopes, pair, strict=True)]
-            on_rho = correlation_influence(self._pair_gradient(pair, rows).correlation, information, through)
+            score = self._pair_gradient(pair, rows).correlation if kept is None else kept[..., rows]
+            on_rho = correlation_influence(score, information, through)
             on_log_sd = sum(columns[c].variance.sum(axis=0) / (2 * sd[c, ..., None] ** 2) for c in pair)
             on_pairs[place[pair]] = covariance_influence(
                 base.correlation[pair], sd[pair[0]] * sd[pair[1]], on_rho, np.asarray(on_log_sd)
