@@ -14,6 +14,9 @@ FACTOR, COVARIATES, TIED = (
 )
 
 
+SPLIT = "level: 1\nf =~ y1 + y2 + y3\nlevel: 2\ng =~ y1 + y2 + y3\ng ~ z"
+
+
 def schools(name="unbalanced"):
     return pl.read_csv(ROOT / f"tests/lavaan/data/schools_{name}.csv")
 
@@ -71,14 +74,12 @@ def test_two_level_ml_agrees_with_lavaan(name):
         assert (d.icc or 0) == pytest.approx(case["icc"].get(d.name, 0), abs=1e-3)
 
 
-@pytest.mark.parametrize("estimator", ["ml", "croon"])
-def test_the_sandwich_agrees_with_resampling_of_clusters(estimator):
-    sandwich = values(fit(COVARIATES, estimator=estimator, se="robust"), "se")
+@pytest.mark.parametrize(("estimator", "model"), [("ml", COVARIATES), ("croon", SPLIT)])
+def test_the_sandwich_agrees_with_resampling_of_clusters(estimator, model):
+    sandwich = values(fit(model, estimator=estimator, se="robust"), "se")
     # Leaving a cluster out also counts its leverage, and 400 draws know an error to 3.5%.
-    assert values(fit(COVARIATES, estimator=estimator, se="jackknife"), "se") == pytest.approx(
-        sandwich, rel=0.1
-    )
-    assert values(fit(COVARIATES, estimator=estimator, bootstrap={"draws": 400}), "se") == pytest.approx(
+    assert values(fit(model, estimator=estimator, se="jackknife"), "se") == pytest.approx(sandwich, rel=0.1)
+    assert values(fit(model, estimator=estimator, bootstrap={"draws": 400}), "se") == pytest.approx(
         sandwich, rel=0.15
     )
 
@@ -98,10 +99,28 @@ def test_croon_is_the_default_and_equals_ml_where_both_are_exact():
 
 
 def test_croon_gives_the_intercepts_of_ml_beside_a_predictor_with_a_mean():
-    ml = fit(COVARIATES, estimator="ml")
-    for own, other in zip(fit(COVARIATES).parameters, ml.parameters, strict=True):
+    ml = fit(SPLIT, estimator="ml")
+    for own, other in zip(fit(SPLIT, estimator="croon").parameters, ml.parameters, strict=True):
         # Another origin for the intercepts would move them by about 4 errors.
         assert own.est == pytest.approx(other.est, abs=1.2 * other.se), own
+
+
+def test_a_path_between_clusters_is_adjusted_for_a_predictor_of_level_1():
+    """Private schools have richer pupils, and no effect of their own."""
+    random, school = np.random.default_rng(0), np.repeat(np.arange(100), 12)
+    ses = school % 2 + random.normal(size=1200)
+    y = 0.5 * ses + random.normal(0, 0.3, 100)[school] + random.normal(size=1200)
+    data, model = (
+        {"school": school, "private": school % 2, "ses": ses, "y": y},
+        "level: 1\ny ~ ses\nlevel: 2\ny ~ private",
+    )
+    result = fit(model, data)
+    (path,) = (p for p in result.parameters if (p.op, p.level) == ("~", 2))
+    assert path.ci_lower < 0 < path.ci_upper < 0.3
+    assert "unsplit_variable" in codes(result)
+    assert "unsplit_variable" not in codes(fit(COVARIATES))
+    with pytest.raises(DirectSEMError, match="'ses' is not"):
+        fit(model, data, estimator="croon")
 
 
 def test_gaps_select_ml_and_keep_their_rows():

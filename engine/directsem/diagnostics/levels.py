@@ -12,9 +12,13 @@ import numpy as np
 from directsem.diagnostics.fit_notices import p_text
 from directsem.diagnostics.hypotheses import NO_DEGREES_OF_FREEDOM, chi_square
 from directsem.diagnostics.overall_fit import cfi, rmsea, srmr, tli
+from directsem.errors import series
 from directsem.estimators.likelihood.levels import TwoLevelML
-from directsem.model.statements import level_of
+from directsem.inference.fit import Fit
+from directsem.model.statements import level_of, only_within, plain_name
+from directsem.moments.levels import intraclass_correlations
 from directsem.numerics import stacks
+from directsem.numerics.stacks import Array
 from directsem.objectives.likelihood import discrepancy
 from directsem.schema.base import Notice, Test
 from directsem.schema.fit import LevelFit
@@ -76,3 +80,35 @@ def about_levels(levels: Sequence[LevelFit]) -> Iterator[Notice]:
                 message=f"The test of fit rejects the model between clusters ({p_text(own.chi_square.p)}), "
                 "which the overall indices hardly show.",
             )
+
+
+def shares_between(fit: Fit) -> Array:
+    """Each column's intraclass correlation, (columns, groups).
+
+    That of a column with two parts is σ²_B / (σ²_B + σ²_W). Any other's is by analysis of variance.
+    """
+    sample, clusters = fit.sample, fit.sample.design.clusters
+    found = np.full((len(sample.names), fit.groups), np.nan)
+    for g, span in enumerate(sample.groups) if clusters is not None else ():
+        found[:, g] = intraclass_correlations(sample.values[0, :, span], np.asarray(clusters)[span])
+    if fit.table.two_level:
+        variances, parts = stacks.diagonal(fit.estimator.moments.covariance), fit.table.parts_of_columns
+        split = (parts.sum(axis=1) @ parts) > 1
+        found[split] = (variances / (parts.T @ parts @ variances))[split]
+        found[~split & [level_of(name) == 2 for name in sample.names]] = np.nan
+    return found
+
+
+def about_unsplit(fit: Fit) -> Iterator[Notice]:
+    """Without a cluster effect, an intraclass correlation has the variance 2 / (N (n - 1))."""
+    sample, unsplit = fit.sample, only_within(fit.table.observed)
+    size = sample.n / len(np.unique(np.asarray(sample.design.clusters)))
+    least = max(0.05, 3 * (2 / (sample.n * max(size - 1, 1))) ** 0.5)
+    shares = zip(map(plain_name, sample.names), shares_between(fit).mean(axis=1), strict=True)
+    if found := [f"'{name}' ({share:.2f})" for name, share in shares if name in unsplit and share > least]:
+        yield Notice(
+            code="unsplit_variable",
+            message="Some variables stand at level 1 only, although their intraclass correlations show that "
+            f"they differ between clusters: {series(found)}. Their paths blend the effects within and "
+            "between clusters.",
+        )

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from directsem.diagnostics.levels import shares_between
 from directsem.inference.fit import Fit
 from directsem.model.statements import level_of, marked_name, plain_name
 from directsem.model.table import Table
-from directsem.moments.levels import intraclass_correlations
 from directsem.moments.polychoric import Polychoric
 from directsem.numerics import stacks
 from directsem.numerics.batching import CACHE_CELLS, stretches
@@ -126,24 +126,6 @@ def _shape(values: Array, weights: Array | None, incomplete: bool) -> Array:
     )
 
 
-def _intraclass_correlations(fit: Fit) -> Array:
-    """σ²_B / (σ²_B + σ²_W) for each column, (columns, groups).
-
-    Under a design it is by analysis of variance.
-    """
-    sample, clusters = fit.sample, fit.sample.design.clusters
-    found = np.full((len(sample.names), fit.groups), np.nan)
-    if fit.table.two_level:
-        variances, parts = stacks.diagonal(fit.estimator.moments.covariance), fit.table.parts_of_columns
-        found = np.where(
-            (parts.sum(axis=1) @ parts)[:, None] > 1, variances / (parts.T @ parts @ variances), np.nan
-        )
-    elif clusters is not None:
-        for g, span in enumerate(sample.groups):
-            found[:, g] = intraclass_correlations(sample.values[0, :, span], clusters[span])
-    return found
-
-
 def descriptives(fit: Fit) -> list[Descriptive]:
     """Of the cells that are there, with any sampling weights."""
     sample, center, found = fit.sample, fit.sample.center[:, 0], []
@@ -153,7 +135,7 @@ def descriptives(fit: Fit) -> list[Descriptive]:
             Descriptive(name=name, n=sample.n, mean=mean if sample.has_means else None, sd=sd)
             for name, mean, sd in columns
         ]
-    shares = _intraclass_correlations(fit)
+    shares = shares_between(fit)
     for g, (group, span, source) in enumerate(
         zip(sample.group_names, sample.groups, fit.estimator.sources.each, strict=True)
     ):

@@ -1,5 +1,6 @@
 """The statements that a user made, before any defaults."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -21,6 +22,12 @@ def level_of(name: str) -> int | None:
 
 def plain_name(name: str) -> str:
     return name.removesuffix(_LEVEL_MARKS[1]).removesuffix(_LEVEL_MARKS[2])
+
+
+def only_within(names: Collection[str]) -> list[str]:
+    """The columns that have a part at level 1 and none at level 2."""
+    within = (plain_name(name) for name in names if level_of(name) == 1)
+    return [name for name in within if marked_name(name, 2) not in names]
 
 
 @dataclass(frozen=True)

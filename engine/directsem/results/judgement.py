@@ -10,7 +10,7 @@ from directsem.diagnostics import products
 from directsem.diagnostics.bunching import about_bunched_items
 from directsem.diagnostics.fit_notices import about_instruments, about_tests
 from directsem.diagnostics.hausman import hausman
-from directsem.diagnostics.levels import about_levels, level_fits
+from directsem.diagnostics.levels import about_levels, about_unsplit, level_fits
 from directsem.diagnostics.model_notices import about_weak_scales
 from directsem.diagnostics.overall_fit import overall_fit
 from directsem.diagnostics.pooled_tests import PooledTests
@@ -126,7 +126,10 @@ def _levels(fit: Fit, reference: Iterative | str, overall: OverallFit) -> Judgem
         overall.levels = list(level_fits(reference, overall.scaling_factor or 1.0, len(fit.imputed) or 1))
         overall.srmr = sum(own.srmr or 0.0 for own in overall.levels)
     return Judgement(
-        overall, [], [], [*about_tests([], overall, [], [], False), *about_levels(overall.levels)]
+        overall,
+        [],
+        [],
+        [*about_tests([], overall, [], [], False), *about_levels(overall.levels), *about_unsplit(fit)],
     )
 
 

@@ -29,6 +29,7 @@ _STEPS: dict[Severity, dict[str, str]] = {
             "Add the omitted paths that theory allows, and see whether your conclusions hold."
         ),
         "level_rejected": "Read the residual correlations between clusters, and revise that level.",
+        "unsplit_variable": "To tell the two effects apart, use those variables at level 2 as well.",
         "one_plausible_value": "Fit again with that line.",
         "bunched_items": "Fit again with that line, and trust the interaction only if it stays.",
         "factors_not_normal": "Fit with that estimator too, and trust only the conclusions that both share.",

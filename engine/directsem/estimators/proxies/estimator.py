@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from directsem.errors import invalid, listing
+from directsem.errors import DirectSEMError, invalid, listing
 from directsem.estimators import references as works
 from directsem.estimators.base import (
     Context,
@@ -31,6 +31,7 @@ from directsem.estimators.proxies.influence import (
 from directsem.estimators.proxies.measurement import Measured, Measurement, Perturbation, Signs
 from directsem.estimators.proxies.rows import Proxies, ProxyRows
 from directsem.estimators.structural import Structural
+from directsem.model.statements import only_within
 from directsem.model.table import Table
 from directsem.model.terms import Monomial
 from directsem.moments.sample import Sample, Sources
@@ -456,6 +457,12 @@ class Croon(ProxyEstimator):
     def accept(cls, table: Table, method: Method) -> None:
         if table.two_level and method.small_sample:
             raise invalid("'small_sample' cannot be used with 'level:' blocks.")
+        # Its moments between clusters would not be adjusted for them, as they are in lavaan.
+        if table.two_level and (unsplit := only_within(table.observed)):
+            problem = (
+                f"it needs every variable of level 1 at level 2 as well, which {listing(unsplit)} is not"
+            )
+            raise DirectSEMError("unsupported_model", f"'croon' cannot be used here: {problem}.")
         super().accept(table, method)
 
     @classmethod
