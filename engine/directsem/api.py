@@ -149,6 +149,8 @@ def simulate(
 ) -> Study:
     """Runs a Monte Carlo or power study of a model with values, or of a finished fit."""
     given = study_of(population) if isinstance(population, FitResult) else {"population": population}
+    if options.get("estimators"):
+        given.pop("estimator", None)
     return cast(Study, _run(_validated(StudyRequest, {**given, **options}), None, limits, progress))
 
 

@@ -135,6 +135,7 @@ def _with_population(store: Store, owner: str, body: StudyJob) -> StudyJob:
         raise DirectSEMError("invalid_request", "'population_job_id' must name a job of kind 'fit'.")
     fields = study_of(FitResult.model_validate_json(stored))
     given = {name for name in body.model_fields_set if getattr(body, name)} - {"population"}
+    given |= {"estimator"} if body.estimators else set()
     return body.model_copy(update={name: value for name, value in fields.items() if name not in given})
 
 

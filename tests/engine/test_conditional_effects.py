@@ -125,3 +125,21 @@ def test_the_docs_list_the_models_that_are_tested():
     page = (ROOT / "docs/interactions.md").read_text()
     listed = dict(re.findall(r"^\| (\d+) \|.*`(.*)` \|$", page, re.M))
     assert listed == {k: re.sub(r"\w+\*", "", v["model"]).replace("\n", "; ") for k, v in PROCESS.items()}
+
+
+def test_values_to_probe_are_named_and_far_ones_are_warned_of():
+    mean, sd = DATA["w"].mean(), DATA["w"].std(ddof=0)
+    near, far = (directsem.fit(FIRST_STAGE, DATA, probe={"w": [mean + z * sd]}) for z in (1.5, -6))
+    assert near.probes[0].simple_slopes[0].labels == {"w": "mean + 1.5 SD"}
+    assert [w.code for w in far.warnings if w.code not in codes(near)] == ["probe_outside_data"]
+
+
+def test_a_product_fixed_at_zero_is_nested_in_the_free_one():
+    models = {"linear": "y ~ m + w + 0*m:w", "product": "y ~ m + w + m:w"}
+    result = directsem.compare(models=models, data=DATA, estimator="ml", se="standard")
+    columns = np.column_stack([np.ones(len(DATA)), DATA["m"], DATA["w"], DATA["m"] * DATA["w"]])
+    small, large = (np.linalg.lstsq(columns[:, :k], DATA["y"].to_numpy())[1][0] for k in (3, 4))
+    difference = result.steps[1].difference
+    assert (difference.statistic, difference.df) == pytest.approx(
+        (len(DATA) * np.log(small / large), 1), rel=1e-4
+    )

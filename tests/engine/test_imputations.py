@@ -216,3 +216,10 @@ def test_one_plausible_value_alone_brings_the_line_to_add():
 def test_what_cannot_be_pooled_is_refused_by_name(options, cause):
     with pytest.raises(DirectSEMError, match=cause):
         directsem.fit("y ~ math + x", PUPILS, **options)
+
+
+def test_a_fault_in_the_first_data_set_is_named():
+    sets = list(imputations(three_factors(100), 2))
+    sets[0]["a2"] = np.ones(100)
+    with pytest.raises(DirectSEMError, match="Imputation 1: 'a2' is constant"):
+        directsem.fit(LINEAR, stacked(sets), imputation=".imp")

@@ -164,6 +164,7 @@ def test_a_permutation_gives_what_a_fit_to_those_rows_gives(kind):
         ({"group_partial": ["f ~~ f"]}, "'f ~~ f'"),
         ({"permutations": {}, "weights": "w"}, "'weights'"),
         ({"model": MODEL + "\nf ~ w"}, "regressions"),
+        ({"model": MODEL + "\nhigher =~ f"}, "second-order"),
         ({"model": "f =~ y1 + a*y2 + a*y3"}, "'f =~ y2'"),
         ({"waves": [["f", "h"]]}, "'h'"),
         ({"model": "f =~ y1 + y2\nh =~ y3 + y4 + y5", "waves": [["f", "h"]]}, "by position"),

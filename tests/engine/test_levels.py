@@ -123,6 +123,15 @@ def test_a_path_between_clusters_is_adjusted_for_a_predictor_of_level_1():
         fit(model, data, estimator="croon")
 
 
+def test_a_predictor_without_variance_between_clusters_selects_ml():
+    random, school = np.random.default_rng(1), np.repeat(np.arange(60), 10)
+    x = random.normal(size=600)
+    x -= 0.3 * x.reshape(60, 10).mean(axis=1)[school]
+    data = {"school": school, "x": x, "y": 0.4 * x + random.normal(size=60)[school] + random.normal(size=600)}
+    result = fit("level: 1\ny ~ x\nlevel: 2\ny ~~ x", data)
+    assert result.estimator == "ml" and "in 'x'" in result.estimator_reason
+
+
 def test_gaps_select_ml_and_keep_their_rows():
     result = fit(FACTOR, schools("gaps"))
     assert (result.estimator, result.rows.method, result.n) == ("ml", "fiml", len(schools()))

@@ -79,7 +79,7 @@ def test_an_endogenous_factor_is_centred_as_croon_centres_it(options):
     b = 0.4 * a + 0.5 * x + 0.3 * a * a + 0.8 * random.normal(size=1000)
     c = 0.3 * b + 0.3 * (b - 3) * (x - 5) + 0.5 * random.normal(size=1000)
     data = items(random, {"A": a, "B": b, "C": c}, error=0.3) | {"x": x, "g": g}
-    model = MEASUREMENT + "B ~ A + x + A:A\nC ~ B + x + B:x"
+    model = MEASUREMENT + "B ~ A + x + A:A\nC ~ B + x + B:x\nA ~~ x"
     ours, theirs = lms(model, data, **options), directsem.fit(model, data, **options)
     for own, other in zip(ours.parameters, theirs.parameters, strict=True):
         if own.op == "~~" and own.lhs in ITEMS:
@@ -228,3 +228,46 @@ def test_a_study_fits_each_sample_as_a_single_fit_would():
         # Four standard errors of a mean of 12, for an SD of 0.05.
         assert square.bias == pytest.approx(0, abs=0.06)
         assert square.coverage >= 0.75
+
+
+def test_a_moderator_that_correlates_with_the_factor_leaves_the_paths_unbiased():
+    random = np.random.default_rng(5)
+    factor, own, *errors = random.normal(size=(5, 3000))
+    data = {f"a{i}": factor + 0.9 * error for i, error in enumerate(errors, 1)} | {
+        "z": 0.6 * factor + 0.8 * own
+    }
+    data["y"] = 0.5 * factor + 0.2 * factor * data["z"] + random.normal(0, 0.7, 3000)
+    result = directsem.fit("A =~ a1 + a2 + a3\ny ~ A + z + A:z", data, estimator="lms")
+    path = row(result, "y ~ z")
+    assert abs(path.est) < 2.5 * path.se
+    assert row(result, "A ~~ z").std == pytest.approx(0.6, abs=0.04)
+    study = directsem.simulate(result, n=[200], replications=2)
+    assert study.estimators == ["lms"]
+    assert [v.std for v in study.population_values if {v.lhs, v.rhs} == {"A", "z"}] == pytest.approx(
+        [0.6], abs=0.04
+    )
+
+
+@pytest.mark.parametrize("treated", [300, 200])
+def test_ordinal_items_with_a_binary_moderator_have_a_test_of_fit(treated):
+    data = bunched(three_factors(600)) | {"t": 1.0 * (np.arange(600) < treated)}
+    model = "A =~ a1 + a2 + a3\nB =~ b1 + b2 + b3\nB ~ A + t + A:t"
+    test = directsem.fit(model, data, ordinal=ITEMS[:6]).fit.chi_square
+    assert test.df == 12 and test.p > 0.001
+
+
+def test_gaps_that_depend_on_an_answer_select_full_information():
+    data, chance = three_factors(1000, product=0.3), np.random.default_rng(2).random(1000)
+    at_random = data | {"c2": np.where(chance < 0.3, np.nan, data["c2"])}
+    dependent = data | {"c2": np.where(chance < 0.55 * (data["c1"] > 0), np.nan, data["c2"])}
+    assert directsem.fit(MODEL, at_random).estimator == "croon"
+    result = directsem.fit(MODEL, dependent)
+    assert (result.estimator, result.rows.method, result.n) == ("lms", "fiml", 1000)
+    assert "'c2' is missing depends on 'c1'" in result.estimator_reason
+    assert "gaps_not_random" in codes(directsem.fit(MODEL, dependent, estimator="croon"))
+
+
+def test_a_product_of_factors_fixed_at_zero_is_the_linear_model():
+    data, linear = three_factors(300, product=0.5), MEASUREMENT + "C ~ A + B\nA ~~ 0*B"
+    null = directsem.fit(linear + "\nC ~ 0*A:B", data)
+    assert null.suggestions and null.fit.chi_square == directsem.fit(linear, data).fit.chi_square

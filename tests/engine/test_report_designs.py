@@ -84,10 +84,15 @@ def test_lms_shows_its_checks():
             {"clusters": {"size": 10, "icc": 0.2}, "n": [300]},
             ["x (between) → y (between)", "clusters of 10"],
         ),
+        (
+            "level: 1\ny ~ 0.3*x\nlevel: 2\ny ~ 0.5*x",
+            {"clusters": {"size": 10}, "n": [300], "standardized": False},
+            ["clusters of 10."],
+        ),
     ],
 )
 def test_a_study_names_its_groups_and_levels(population, options, shown):
-    study = directsem.simulate(population, standardized=True, replications=40, **options)
+    study = directsem.simulate(population, replications=40, **{"standardized": True} | options)
     report = text(study)
     assert [words for words in shown if words not in report] == []
     assert "?" not in study.summary()

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+from scipy import special
 
 from directsem.errors import invalid
 from directsem.model.table import Table
 from directsem.moments import em
-from directsem.moments.sample import Missing
-from directsem.numerics.stacks import Array
+from directsem.moments.sample import Missing, Sample
+from directsem.numerics.stacks import Array, or_zero
 
 ASSUMPTIONS = {
     "listwise": "Rows with gaps differ from complete rows only by chance (missing completely at random).",
@@ -80,3 +81,25 @@ def usable_rows(method: Missing, present: Array, table: Table, names: Sequence[s
         return usable
     blocks = [[names.index(item) for item in table.indicators.get(name, [name])] for name in table.structural]
     return usable & np.all([present[items].any(axis=0) for items in blocks], axis=0)
+
+
+def dependent_gaps(sample: Sample) -> str | None:
+    """Says which column's gaps shift another's mean the most, if by over 0.05 SD and beyond chance.
+
+    That shift is what biases a method which assumes cells missing completely at random.
+    """
+    if not sample.incomplete:
+        return None
+    values = sample.values[0]
+    present = (~np.isnan(values)).astype(float)
+    z = or_zero(
+        (values - np.nanmean(values, axis=1, keepdims=True)) / np.nanstd(values, axis=1, keepdims=True)
+    )
+    both, counts = present @ present.T, present.sum(axis=1)
+    shifts = np.abs(or_zero(present @ z.T / both))
+    # The rows that have both are a sample without replacement from those that have the second.
+    errors = np.sqrt(np.maximum(1 / np.maximum(both, 1) - 1 / counts, 0))
+    shifts *= (shifts > 0.05) & (shifts > -special.ndtri(0.005 / shifts.size) * errors)
+    lacking, cause = np.unravel_index(shifts.argmax(), shifts.shape)
+    found = f"whether '{sample.names[lacking]}' is missing depends on '{sample.names[cause]}'"
+    return found if shifts.any() else None

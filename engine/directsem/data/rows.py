@@ -134,7 +134,10 @@ def _select_rows(
             request.missing, table, bool(request.ordinal), needs, int(smallest), share
         )
         notes += [reason] if reason else []
-    drop("missing cells", usable_rows(method, present, table, names, needs))
+    usable, assumption = usable_rows(method, present, table, names, needs), ASSUMPTIONS[method]
+    if method == "fiml" and (answered & ~usable).any():
+        assumption += " For the rows left out, it does not depend on the outcomes either."
+    drop("missing cells", usable)
     return (
         kept,
         method,
@@ -144,7 +147,7 @@ def _select_rows(
             dropped=+dropped,
             missing_cells=gaps,
             method=method,
-            assumption=ASSUMPTIONS[method] if gaps else None,
+            assumption=assumption if gaps else None,
             notes=notes,
         ),
     )

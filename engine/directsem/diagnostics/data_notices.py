@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from directsem.data.missing import dependent_gaps
 from directsem.errors import listing, within_group
 from directsem.inference.fit import Fit
 from directsem.moments.polychoric import Polychoric
@@ -51,6 +52,12 @@ def _binary_outcomes(fit: Fit) -> Iterator[Notice]:
 def about_data(fit: Fit) -> Iterator[Notice]:
     yield from _binary_outcomes(fit)
     yield from _sparse_tables(fit)
+    if fit.sample.missing == "available" and (cause := dependent_gaps(fit.sample)):
+        yield Notice(
+            code="gaps_not_random",
+            message=f"This fit assumes cells missing completely at random, but {cause}. That can bias the "
+            "paths.",
+        )
     if fit.estimator.sources.was_smoothed:
         yield Notice(
             code="smoothed_moments",

@@ -90,8 +90,8 @@ def about_default_zeros(fit: Fit) -> Iterator[Notice]:
             code="omitted_covariance",
             message="As in lavaan, an observed predictor does not covary by default with a factor, nor with "
             "other predictors once the model names its mean, its variance or a covariance. Here they do "
-            "covary, which can distort the fit, variances and standardised values. Add "
-            f"{listing(dict.fromkeys(pairs))}.",
+            "covary, which can distort the fit and standardised values, and under 'ml' or 'dwls' the paths. "
+            f"Add {listing(dict.fromkeys(pairs))}.",
         )
 
 

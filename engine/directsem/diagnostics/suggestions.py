@@ -54,7 +54,7 @@ def _candidates(table: Table, paths: Paths) -> tuple[list[Parameter], Directions
         if not p.free and set(table.covariates).isdisjoint((p.lhs, p.rhs) if p.op != "~" else ())
         if p.op == "~~"
         or (p.op == "~1" and table.restricts_means)
-        or (p.op in ("=~", "~") and table.ends(row)[1][0] in paths.parents)
+        or (p.op in ("=~", "~") and p.rhs in table.position and table.ends(row)[1][0] in paths.parents)
     ]
     found = [*(p for p in found if p.key not in taken), *fixed]
     return found, Directions(*np.array([paths.direction(p) for p in found], dtype=int).reshape(-1, 2).T)

@@ -1,18 +1,27 @@
 """The estimator of a request that names none."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
+from directsem.data.missing import dependent_gaps
 from directsem.errors import DirectSEMError, invalid, listing
 from directsem.estimators.base import Estimator
 from directsem.estimators.registry import ESTIMATORS, accept
 from directsem.estimators.settings import given_options
 from directsem.model.compile import as_in_lavaan
+from directsem.model.statements import marked_name
 from directsem.model.table import Table
+from directsem.moments.levels import intraclass_correlations
+from directsem.moments.sample import Sample
 from directsem.schema.request import Analysis, Method
 
 _ORDER = ("croon", "ml", "dwls", "lms", "2sls", "mom", "ridge")
 _LINEAR = _ORDER[:3]
 """A linear model that these refuse is not identified, even if 2SLS could find its slopes."""
+_LEAST_SHARE = 0.005
+"""An intraclass correlation below this leaves nothing to divide by between clusters."""
 
 
 def candidates(request: Analysis, table: Table) -> list[type[Estimator[Any]]]:
@@ -45,13 +54,32 @@ def _obstacle(estimator: type[Estimator[Any]], table: Table, method: Method) -> 
     return None
 
 
-def choose(request: Analysis, table: Table, rows: int, gaps: bool = False) -> tuple[str, str]:
+def _data_obstacles(request: Analysis, table: Table, sample: Sample) -> Iterator[str]:
+    """What these rows have against an estimator without full information."""
+    if table.two_level:
+        shares = intraclass_correlations(sample.values[0], np.asarray(sample.design.clusters))
+        low = [name for name, share in zip(sample.names, shares, strict=True) if share < _LEAST_SHARE]
+        if flat := [name for name in low if marked_name(name, 2) in table.observed]:
+            yield f"it finds hardly any variance between clusters in {listing(flat)}."
+    elif table.products and request.missing == "auto" and (cause := dependent_gaps(sample)):
+        yield f"it assumes cells missing completely at random, and {cause}."
+
+
+def choose(
+    request: Analysis, table: Table, rows: int, gaps: bool = False, sample: Sample | None = None
+) -> tuple[str, str]:
     """The estimator's name, and why. `rows` is the size of the smallest group."""
+    found = candidates(request, table)
+    against = next(_data_obstacles(request, table, sample), None) if sample else None
+    if against and all(_obstacle(each, table, request) for each in found if "fiml" in each.missing_methods):
+        against = None
     options, refused, short = given_options(request), dict[str, DirectSEMError](), list[str]()
-    for estimator in (found := candidates(request, table)):
+    for estimator in found:
         obstacle = _obstacle(estimator, table, request)
         if table.two_level and gaps and request.missing == "auto" and "fiml" not in estimator.missing_methods:
             obstacle = obstacle or invalid("with two levels it would leave out the rows that have gaps.")
+        if against and "fiml" not in estimator.missing_methods:
+            obstacle = obstacle or invalid(against)
         if obstacle:
             refused[estimator.name] = obstacle
         elif rows < estimator.rows_needed(estimator.table_for(table), request):

@@ -42,7 +42,10 @@ def fit_requests(request: CompareRequest, limits: Limits) -> dict[str, FitReques
             options = shared | request.model_options.get(name, OwnOptions()).model_dump(exclude_unset=True)
             own, table = drafted(FitRequest.model_construct(**options, model=model, cases=False), limits)
             if table.products and not as_in_lavaan(table).columns:
-                raise invalid("Models with products of factors have no test of fit to compare. Use 'wald'.")
+                raise invalid(
+                    "Models with products of factors have no test of fit to compare. Use 'wald', or for all "
+                    "products at once, 'fit.likelihood_ratio' under 'lms'."
+                )
         ordinal = [item for item in own.ordinal if item in table.observed]
         estimator = request.estimator or ("dwls" if ordinal else "ml")
         found[name] = own.model_copy(update={"ordinal": ordinal, "estimator": estimator})

@@ -2,8 +2,8 @@
 rules.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -15,19 +15,24 @@ from directsem.inference.uncertainty import Uncertainty
 from directsem.jobs.fit_plan import FitPlan
 from directsem.jobs.plan import Chunk, Plan
 from directsem.limits import Limits
-from directsem.numerics.failures import quietly
+from directsem.numerics.failures import Failure, quietly
 from directsem.numerics.stacks import Array
 from directsem.results.assemble import fit_result
 from directsem.results.draws import DrawLayout
 from directsem.schema.request import CompareRequest, FitRequest
 from directsem.schema.results import CompareResult, FitResult
 
+_FROM_DATA = {failure.name.lower() for failure in Failure}
+"""Any other refusal of the first data set is about the request."""
+
 
 @contextmanager
-def naming(who: str) -> Iterator[None]:
+def naming(who: str, codes: Collection[str] | None = None) -> Iterator[None]:
     try:
         yield
     except DirectSEMError as error:
+        if codes is not None and error.code not in codes:
+            raise
         error.detail = f"{who}: {error.detail}"
         raise
 
@@ -44,7 +49,7 @@ class PooledPlan(Plan):
                 raise invalid(f"'{option}' cannot be used with imputations or plausible values.")
         self.plans: dict[str, FitPlan] = {}
         for name, own in data_sets(request, columns).items():
-            with naming(name) if self.plans else nullcontext():
+            with naming(name, None if self.plans else _FROM_DATA):
                 self.plans[name] = plan = FitPlan(
                     request, own, limits, only, self.first if self.plans else None
                 )

@@ -137,7 +137,13 @@ def prepared(
     intake, table = take(needs := first_needs(request, draft, limits))
     name, reason = request.estimator or "", None
     if not name:
-        name, reason = choose(request, table, min(intake.sample.counts), bool(intake.rows.missing_cells))
+        name, reason = choose(
+            request,
+            table,
+            min(intake.sample.counts),
+            bool(intake.rows.missing_cells),
+            intake.sample,
+        )
     methods = methods_of(request, table, name, limits, intake.sample.design.occupied)
     if intake.rows.missing_cells and needs_of(draft, methods) != needs:
         intake, table = take(needs_of(draft, methods))

@@ -84,9 +84,9 @@ def reread(table: Table, statements: Statements | None = None, **changes: Any) -
 @lru_cache(maxsize=64)
 def as_in_lavaan(table: Table) -> Table:
     """The same model with thresholds for its ordinal variables, and with observed products as variables."""
-    observed = bool(table.products) and all(
-        name in table.observed for parts in table.products for name in parts
-    )
+    # One that is fixed at 0 is still a variable there.
+    parts = {name for p in table.parameters if p.op == "~" and len(p.parts) > 1 for name in p.parts}
+    observed = bool(parts) and parts <= set(table.observed)
     return reread(table, thresholds=bool(table.ordinal), product_columns=observed)
 
 

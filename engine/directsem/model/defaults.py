@@ -57,6 +57,13 @@ class Roles:
         modelled |= self.outcomes | self.measured.keys()
         self.exogenous = [name for name in self.observed if name in self.predictors and name not in modelled]
         """The observed predictors of which the model says nothing else."""
+        self.joint: list[str] = []
+        """Exogenous variables of both kinds, if they all covary."""
+        uncaused = [n for n in self.latent + self.observed if n not in self.outcomes | self.measured.keys()]
+        factors = [name for name in uncaused if name in self.indicators]
+        given = [name for name in uncaused if name in self.predictors and name not in self.indicators]
+        if reading.joint_predictors and reading.model_type == "sem" and factors and given:
+            self.joint, self.exogenous = factors + given, []
         self.ordinal = dict(reading.categories) if reading.thresholds else {}
         conditional = self.ordinal and not self.ordinal.keys() & set(self.exogenous)
         self.covariates = self.exogenous if conditional else []
@@ -134,6 +141,8 @@ class Defaults:
         for a, b in chain(combinations(sources, 2), combinations(sinks, 2)) if self.automatic else ():
             apart = self.reading.orthogonal and a in roles.indicators and b in roles.indicators
             self._add(a, "~~", b, 0.0 if apart else None)
+        for a, b in combinations(roles.joint, 2):
+            self._add(a, "~~", b)
         for a, b in combinations(roles.exogenous, 2):
             self._add(a, "~~", b, derived=a in roles.covariates)
         # The indicator columns of a text predictor are one variable, whatever else the model says of it.

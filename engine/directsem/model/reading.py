@@ -33,6 +33,8 @@ class Reading:
     """
     product_columns: bool = False
     """Whether a product of observed variables is a variable of its own, as in lavaan."""
+    joint_predictors: bool = False
+    """Whether exogenous factors covary with observed predictors, which in lavaan they do not."""
 
     @classmethod
     def of(cls, options: ModelOptions) -> Self:

@@ -94,6 +94,11 @@ class ResponseStatistics:
             self._scored_by_rows = [pair for pair in self._pairs if pair[1] in self._others]
 
     @property
+    def variance_rows(self) -> Array:
+        """Where the continuous columns' variances stand in `vector`, counted from its end."""
+        return np.arange(-len(self._others), 0) - len(self._pairs)
+
+    @property
     def draw_cells(self) -> int:
         return 3 * len(self._regressions) ** 2 + (self._tables.draw_cells if self._tables else self.n // 4)
 

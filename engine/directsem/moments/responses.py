@@ -7,7 +7,7 @@ import numpy as np
 
 from directsem.moments import bivariate
 from directsem.moments.response_moments import Pair, ResponseMoments, ResponseStatistics, in_order
-from directsem.moments.univariate import ALL, cross_products
+from directsem.moments.univariate import ALL, Linear, cross_products
 from directsem.numerics import stacks
 from directsem.numerics.batching import KEPT_CELLS
 from directsem.numerics.failures import quietly
@@ -61,7 +61,12 @@ class Responses(ResponseStatistics):
         found = {}
         for column in self._others if self._tables else range(len(self._regressions)):
             scores = self._own_scores(column, ALL)
-            found[column] = stacks.invert(cross_products(scores * self.weights / self.n, scores))[0]
+            information = cross_products(scores * self.weights / self.n, scores)
+            if isinstance(own := self._regressions[column], Linear) and own.is_binary:
+                # Its two scores lie on a line, so the expected information serves.
+                variance = self._base.regressions[column][-1]
+                information = np.array([1 / variance, 0.5 / variance**2]) * np.eye(2)[..., None, None]
+            found[column] = stacks.invert(information)[0]
         return found
 
     @cached_property

@@ -153,6 +153,11 @@ class Linear(Regression):
     def split(self, parameters: Array) -> Coefficients:
         return Coefficients(parameters[:0], parameters[:1], parameters[1:-1], parameters[-1:])
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether its residuals take only two values."""
+        return not len(self.covariates) and len(np.unique(self.values[self.present])) == 2
+
     def _design(self, rows: slice) -> Array:
         return np.concatenate([np.ones((1, *self.values[..., rows].shape)), self.covariates[..., rows]])
 

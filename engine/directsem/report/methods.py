@@ -242,7 +242,7 @@ class Methods:
         if clusters := options.get("clusters"):
             icc = (
                 ""
-                if clusters["icc"] is None
+                if clusters.get("icc") is None
                 else f", with an intraclass correlation of {clusters['icc']:.2g}"
             )
             yield f"Cases came in clusters of {clusters['size']}{icc}."

@@ -18,6 +18,7 @@ Section = tuple[str, Sequence[Row]]
 _HEADINGS = {"=~": "Latent Variables", "~": "Regressions", "~~": "Covariances"}
 _ASCII = str.maketrans({wording.MINUS: "-", wording.ABSENT: "NA", "\u00a0": " ", "→": "->"})
 _FIT_COLUMNS = ["Chisq", "df", "P-value", "CFI", "TLI", "RMSEA", "SRMR"]
+_CENTRED = "Variables are centred in products, so a main effect holds at the other variable's mean."
 _FROM_DRAWS = "P-values come from the draws, as intervals do. Only more draws can show a smaller one."
 
 
@@ -194,7 +195,9 @@ def _observations(fit: FitResult | InvarianceResult, estimators: str) -> Iterato
     ]
     why = fit.estimator_reason if isinstance(fit, FitResult) else None
     reason = why and f"Why '{fit.estimator}': {why}"
-    yield from _facts(None, facts, reason, *rows.notes)
+    assumed = rows.assumption and f"The handling of gaps assumes: {rows.assumption}"
+    centred = isinstance(fit, FitResult) and fit.probes and fit.options.get("center") is not False
+    yield from _facts(None, facts, reason, assumed, _CENTRED if centred else None, *rows.notes)
 
 
 def _tests(result: FitResult) -> Iterator[str]:

@@ -171,6 +171,7 @@ def fit_result(
         *about_default_zeros(fit),
         *judgement.warnings,
         *about_routes(table),
+        *moderators.warnings[:3],
         *about_sampling(rows, bootstrap),
     ]
     described = _descriptions(fit)

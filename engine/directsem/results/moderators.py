@@ -12,6 +12,7 @@ from directsem.inference.fit import Fit
 from directsem.model.table import Table
 from directsem.numerics import stacks
 from directsem.numerics.stacks import Array, or_zero
+from directsem.schema.base import Notice
 from directsem.schema.probes import Distribution
 
 Point = dict[str, float]
@@ -63,6 +64,14 @@ def _moments(fit: Fit) -> tuple[dict[str, Array], dict[str, Array]]:
     return {name: mean(name) for name in table.variables}, dict(zip(names, variances, strict=True))
 
 
+def _extrapolation(name: str, value: float, center: float, sd: float) -> Notice:
+    message = (
+        f"'probe' sets '{name}' to {value:g}, where there are hardly any data. Its values are in its own "
+        f"units, with mean {center:z.2f} and standard deviation {sd:.2f}."
+    )
+    return Notice(code="probe_outside_data", message=message)
+
+
 class Moderators:
     """A factor's values are those of its scaling indicator. `given` is the request's `probe`."""
 
@@ -74,6 +83,7 @@ class Moderators:
         self.values: dict[str, list[float]] = {}
         self.range: dict[str, Array] = {}
         self.binary: set[str] = set()
+        self.warnings: list[Notice] = []
         self._names: dict[str, dict[float, str]] = {}
         if self.table.products:
             self._means, self._variances = _moments(fit)
@@ -104,6 +114,11 @@ class Moderators:
             if sample.is_binary(name):
                 values, names = ends, {}
                 self.binary.add(name)
+        for value in self.given.get(name, ()) if sd and name not in self.binary else ():
+            gap = (value - center) / sd
+            names.setdefault(value, f"mean {'+-'[gap < 0]} {abs(gap):.2g} SD" if abs(gap) > 0.05 else "mean")
+            if abs(gap) > 3 and not ends[0] <= value <= ends[1]:
+                self.warnings.append(_extrapolation(name, value, center, sd))
         self.values[name], self._names[name] = (
             list(self.given.get(name, values)),
             names | sample.labels.get(name, {}),

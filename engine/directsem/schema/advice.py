@@ -24,12 +24,14 @@ _STEPS: dict[Severity, dict[str, str]] = {
         "configural_rejected": "Fit the model in each group or wave alone, and read its modification "
         "indices. Every later step takes this one as right.",
         "model_rejected": "Read the residual correlations, and change the model only where theory agrees. "
-        "For a factor model, 'cutoffs' shows how large the misfit is.",
+        "For a plain factor model of one group, 'cutoffs' shows how large the misfit is.",
         "structure_rejected": (
             "Add the omitted paths that theory allows, and see whether your conclusions hold."
         ),
         "level_rejected": "Read the residual correlations between clusters, and revise that level.",
         "unsplit_variable": "To tell the two effects apart, use those variables at level 2 as well.",
+        "probe_outside_data": "Give values in those units, or leave 'probe' out.",
+        "gaps_not_random": "Fit by full information ('ml', or with products 'lms'), or impute the cells.",
         "one_plausible_value": "Fit again with that line.",
         "bunched_items": "Fit again with that line, and trust the interaction only if it stays.",
         "factors_not_normal": "Fit with that estimator too, and trust only the conclusions that both share.",

@@ -38,7 +38,13 @@ def _population(result: FitResult, table: Table, groups: Sequence[str | None]) -
     }
     thresholds = [Parameter(name, op, (number,)) for name, op, number, group in cuts if group == groups[0]]
     estimates = {**cuts, **estimates}
-    rows = [*(p for p in table.parameters if p.op not in ("|", "~*~")), *thresholds]
+    # An estimator may have freed covariances that the model's text leaves out.
+    freed = (Parameter(a, op, (b,)) for a, op, b, group in estimates if op == "~~" and group == groups[0])
+    rows = [p for p in table.parameters if p.op not in ("|", "~*~")]
+    rows += [
+        *(p for p in freed if p.key not in table.row and {p.lhs, p.rhs} <= set(table.variables)),
+        *thresholds,
+    ]
     valued = [_valued(p, [estimates.get((p.lhs, p.op, p.rhs, group), 0.0) for group in groups]) for p in rows]
     return Statements(sorted(valued, key=lambda p: p.level or 0)).syntax()
 
@@ -76,11 +82,18 @@ def study_of(result: FitResult) -> dict[str, Any]:
     if table.columns:
         raise refusal("A model with covariances of products cannot be a population.")
     ignored = [name for name in ("weights", "strata", "imputation", "plausible_values") if options.get(name)]
+    shares = [d.icc for d in result.descriptives if d.icc is not None and not table.two_level] or [0.0]
+    uneven = (
+        f"The fit's intraclass correlations run from {min(shares):.2f} to {max(shares):.2f}, and the "
+        "population gives all variables their mean. For the right power, fit the model with 'level:' blocks."
+    )
     caveat = f"The fit used {listing(ignored)}, and the population does not. Real power may be much lower."
     return {
         "population": _population(result, table, list(result.groups.n) if result.groups else [None]),
         "model": result.model,
-        "caveats": [caveat] * bool(ignored),
+        "caveats": [caveat] * bool(ignored) + [uneven] * (max(shares) - min(shares) > 0.2),
+        # One that was asked for by name is part of the analysis to be planned.
+        **({} if result.estimator_reason else {"estimator": result.estimator}),
         **meaning,
         **{name: options[name] for name in (*GroupTies.model_fields, "ordinal") if options.get(name)},
         **_sampling(result, table),

@@ -72,6 +72,9 @@ def _kept_statements(table: Table) -> Iterator[Parameter]:
         of_item = p.lhs in table.observed and p.op == "~~" and p.lhs == p.rhs
         if p.op == "~":
             raise _refusal(p, "it needs the measurement model alone, so leave the regressions out")
+        if p.op == "=~" and p.rhs in table.latent:
+            advice = "Leave it out here, or compare 'models' that differ in 'group_equal'"
+            raise _refusal(p, f"the steps would leave a second-order factor untested. {advice}")
         if p.block is not None or p.lower is not None or p.upper is not None:
             raise _refusal(p, "it needs one model for all groups, without bounds")
         if p.op in ("~1", "|", "~*~") or ((of_factor or of_item) and (p.label or p.each)):

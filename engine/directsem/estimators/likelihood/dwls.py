@@ -93,7 +93,8 @@ class DiagonallyWeighted(Iterative):
             table.ordinal
         ):
             raise invalid(
-                "'dwls' takes only products of covariates, as polychoric correlations say nothing of others."
+                "'dwls' takes only products of covariates that are not listed in 'ordinal', as polychoric "
+                "correlations say nothing of others."
             )
         if len(table.observed) > em.MAX_VARIABLES:
             raise DirectSEMError(
@@ -148,7 +149,11 @@ class DiagonallyWeighted(Iterative):
             sum(np.vecdot(block, block) for block in map(influence, stretches(n, size))) / n
             for influence, n in zip(self._kept, self.sample.counts, strict=True)
         ]
-        return 1 / np.vstack(squares).T
+        found, vector = np.vstack(squares).T, self._statistics(None)[0]
+        # The variance of a balanced binary column has no sampling error, to first order.
+        rows = self.responses[0].variance_rows
+        found[rows] = np.maximum(found[rows], 1e-3 * vector[rows] ** 2)
+        return 1 / found
 
     def objective(self, multipliers: Array | None) -> tuple[Objective, Array]:
         vector, n, failures = self._statistics(multipliers)

@@ -67,7 +67,8 @@ class LatentModerated(Estimator[LmsStatistics]):
 
     @classmethod
     def table_for(cls, table: Table) -> Table:
-        return reread(table, thresholds=bool(table.ordinal))
+        """A covariance left out among the predictors would bias the paths, as it does not under `croon`."""
+        return reread(table, thresholds=bool(table.ordinal), joint_predictors=True)
 
     @classmethod
     def accept(cls, table: Table, method: Method) -> None:
@@ -222,7 +223,7 @@ class LatentModerated(Estimator[LmsStatistics]):
             return self.without_products.explain(failure)
         information = self.maxima[0].local.curvature(np.arange(1), expected=True)[..., 0]
         names = undetermined(self.form.table, self.form.space, information, always=True)
-        advice = " 'lms' also needs every error variance to stay above 0; 'croon' does not."
+        advice = " 'lms' also needs every error variance to stay above 0; 'croon' and '2sls' do not."
         return concerning(super().explain(failure), names[:5]) + advice
 
     def notices(self) -> Iterator[Notice]:
