@@ -158,7 +158,11 @@ def with_gaps(seed, rate, cause):
 
 def gaps(count=300):
     def rows():
-        methods = {"The default": {}, "`lms`": {"estimator": "lms"}, "Listwise": {"missing": "listwise"}}
+        methods = {
+            "`croon`": {"estimator": "croon"},
+            "`lms`": {"estimator": "lms"},
+            "Listwise": {"missing": "listwise"},
+        }
         for rate, cause in ((0.06, None), (0.06, "x1"), (0.06, "y1"), (0.2, "y1")):
             samples = [with_gaps(seed, rate, cause) for seed in range(count)]
             for name, options in methods.items():

@@ -22,7 +22,7 @@ from directsem.results.draws import DrawLayout
 from directsem.schema.request import CompareRequest, FitRequest
 from directsem.schema.results import CompareResult, FitResult
 
-_FROM_DATA = {failure.name.lower() for failure in Failure}
+_FROM_DATA = {failure.name.lower() for failure in Failure} | {"constant_column"}
 """Any other refusal of the first data set is about the request."""
 
 

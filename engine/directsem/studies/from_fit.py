@@ -53,7 +53,7 @@ def _sampling(result: FitResult, table: Table) -> dict[str, Any]:
     rows, found = result.rows, dict[str, Any]()
     asked = rows.received - rows.dropped.get("filters", 0)
     if result.groups:
-        found["groups"] = result.groups.n
+        found["groups"] = {name: float(n) for name, n in result.groups.n.items()}
     if result.design and result.design.clusters:
         icc = (
             None if table.two_level else min(max(fmean(d.icc or 0.0 for d in result.descriptives), 0.0), 0.99)
