@@ -75,7 +75,10 @@ class Responses(ResponseStatistics):
 
         The score itself is kept while there is room, as it is costly and every pass over the rows needs it.
         """
-        found, room = {}, KEPT_CELLS // (self.replications * self.n)
+        found, room = (
+            dict[Pair, tuple[Array, list[Array], Array | None]](),
+            KEPT_CELLS // (self.replications * self.n),
+        )
         for pair in self._scored_by_rows:
             score, *gradients = self._pair_gradient(pair, ALL)
             weighted = score * self.weights / self.n
