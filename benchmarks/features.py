@@ -120,7 +120,8 @@ def lavaan_fit(call, model, data, options):
         return None
     # lavaan will not bootstrap with sampling weights or levels, so a whole fit stands for a draw.
     if "bootstrap" in options and not options.keys() & {"weights", "cluster"}:
-        each = lavaan_per_draw(call, model, data, 10)
+        # It bootstraps ordinal items only under this name for the estimator.
+        each = lavaan_per_draw(call.replace("ordered =", 'estimator = "DWLS", ordered ='), model, data, 10)
     else:
         each = lavaan_seconds(call % "", model, data, 3, timeout=120)
     return each and each * options.get("bootstrap", {}).get("draws", 1)

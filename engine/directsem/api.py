@@ -42,12 +42,16 @@ from directsem.studies.from_fit import study_of
 Model = str | ModelSpec | dict[str, Any]
 
 
+_WITH_DRAWS = {("bootstrap",), ("bollen_stine",), ("cutoffs",), ("permutations",)}
+
+
 def _validated[Schema: BaseModel](schema: type[Schema], fields: Mapping[str, Any]) -> Schema:
     try:
         return schema.model_validate(fields)
     except ValidationError as error:
         problems = (
             f"{'.'.join(map(str, e['loc']))}: {e['msg']}".removeprefix(": Value error, ")
+            + ', such as {"draws": 1000}' * (e["loc"] in _WITH_DRAWS)
             for e in error.errors()
         )
         raise DirectSEMError("invalid_request", "; ".join(problems)) from None

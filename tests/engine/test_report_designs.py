@@ -59,6 +59,9 @@ def test_conditional_effects_and_each_route_are_listed():
     assert float(line(moderated, "Index of moderated mediation, w")[5]) == pytest.approx(index.est, abs=1e-3)
     for words in ("Indirect: x → m → y", "(mean + 1 SD)", "Hayes, 2015", "where the values of w lie"):
         assert words in text(moderated)
+    assert f"The index of moderated mediation is {index.est:.3f}" in text(moderated)
+    raw = directsem.fit("m ~ x + w + x:w\ny ~ m + x", data | {"w": w + 5}, center=False)
+    assert "Indirect Effects:" not in raw.summary() and "Total indirect effects" not in text(raw)
     parallel = directsem.fit("m + k ~ x\nm ~~ k\ny ~ m + k + x", data)
     routes = [float(line(parallel, f"x -> {name} -> y")[5]) for name in "mk"]
     assert sum(routes) == pytest.approx(float(line(parallel, "x -> y, in all")[5]), abs=2e-3)

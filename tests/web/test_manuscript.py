@@ -133,7 +133,7 @@ def test_a_result_opens_with_what_was_fitted_how_far_it_holds_and_its_effects():
     assert f"excludes zero, with standardised sizes: A → B ({printed(clear.std, 2)})." in text
     assert "includes zero: z → B." in text and "does not reject the model" in text
     wrong = directsem.fit("F =~ a1 + a2 + a3 + b1 + b2 + b3", GROUPED)
-    assert re.search("rejects the model.*Settle the|cannot be trusted", " ".join(opening(wrong)))
+    assert re.search("rejects the model.*Read the|cannot be trusted", " ".join(opening(wrong)))
     steps = " ".join(opening(directsem.invariance(MODEL.rpartition("\n")[0], GROUPED, group="g")))
     assert "across the groups u and v/w" in steps and "equal loadings (metric): χ²(4)" in steps
 

@@ -96,6 +96,11 @@ def _looks_measured(labels: Collection[str]) -> bool:
 
 
 def _refusal(name: str, labels: Collection[str], scales: list[Scale], is_predictor: bool) -> DirectSEMError:
+    if any(label.startswith('{"ImportId"') for label in labels):
+        problem = f"Column '{name}' still holds Qualtrics' heading rows."
+        return DirectSEMError(
+            "unmapped_labels", f"{problem} Give the exported file itself, or its path, as the data."
+        )
     words = [label for label in labels if not is_number(label)]
     remedy = (
         f'Give each label its number in prepare.labels, as in {{"{name}": {{"{next(iter(labels))}": 1}}}}.'
@@ -112,7 +117,9 @@ def _refusal(name: str, labels: Collection[str], scales: list[Scale], is_predict
     else:
         cause = f"holds labels that are not a known scale: {listing(labels, 20)}"
         if blanks := [label for label in labels if folded(label) in NON_ANSWERS]:
-            remedy = f"If {listing(blanks)} means no answer, list it in prepare.missing_codes. {remedy}"
+            remedy = (
+                f"If {listing(blanks)} means no answer, list it in prepare.missing_codes. Otherwise: {remedy}"
+            )
     if is_predictor:
         remedy += " To use the labels as categories, name one of them in prepare.reference."
     return DirectSEMError("unmapped_labels", f"Column '{name}' {cause}. {remedy}")

@@ -38,6 +38,10 @@ def refuse_idle_options(options: Prepare, used: Columns, answers: Sequence[str],
     ]
     for option, names, allowed, role in scopes:
         for name in names:
+            if name not in allowed and (new := options.rename.get(name)):
+                raise DirectSEMError(
+                    "invalid_option", f"prepare.{option} names '{name}', which is renamed. Write '{new}'."
+                )
             if name not in allowed:
                 raise DirectSEMError(
                     "invalid_option",

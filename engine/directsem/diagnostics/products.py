@@ -126,8 +126,8 @@ def squares(fit: Fit, significant: Array) -> Check | None:
     )
     lines = "; ".join(str(wider.parameters[row]) for row in added)
     message = (
-        f"With squares in the model, {series(verdicts[:5])}. {reading} ({p_text(test.p)}). Add '{lines}' to "
-        "see both."
+        f"As a check, the model was refitted with squares added. Then {series(verdicts[:5])}. {reading} "
+        f"({p_text(test.p)}). Add '{lines}' to see both."
     )
     return Check(test, Notice(code="omitted_squares", message=message))
 

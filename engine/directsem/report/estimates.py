@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from directsem.report import wording
 from directsem.report.blocks import Footnotes, Table
 from directsem.report.wording import interval, p_value, precise, rounded, share
-from directsem.schema.estimates import Difference, Estimate, Parameter, StandardizedEstimate
+from directsem.schema.estimates import Difference, Effect, Estimate, Parameter, StandardizedEstimate
 from directsem.schema.probes import ConditionalEffect
 from directsem.schema.results import CompareResult, FitResult
 
@@ -96,6 +96,15 @@ def parameter_table(title: str, fit: FitResult, *ops: str) -> Table:
     return estimate_table(title, parts, fit, *notes)
 
 
+def shown_effects(fit: FitResult) -> list[Effect]:
+    """Without centring, a moderated effect holds where its moderator is 0, so `conditional_effects` gives
+    it.
+    """
+    moderated = {(e.source, e.outcome) for e in fit.conditional_effects if e.at}
+    hidden = moderated if fit.options.get("center") is False else set()
+    return [e for e in fit.effects if (e.source, e.target) not in hidden]
+
+
 def indirect_rows(fit: FitResult) -> list[tuple[str | None, str, Estimate]]:
     """Each sum, and after it each of its routes if it has several. With the group."""
     routes: dict[tuple[str, str, str | None], list[ConditionalEffect]] = {}
@@ -103,7 +112,7 @@ def indirect_rows(fit: FitResult) -> list[tuple[str | None, str, Estimate]]:
         if e.kind == "indirect" and not e.at:
             routes.setdefault((e.source, e.outcome, e.group), []).append(e)
     rows = list[tuple[str | None, str, Estimate]]()
-    for total in (e for e in fit.effects if e.kind == "indirect"):
+    for total in (e for e in shown_effects(fit) if e.kind == "indirect"):
         own = routes.get((total.source, total.target, total.group), [])
         rows.append((total.group, f"{total.source} → {total.target}" + ", in all" * (len(own) > 1), total))
         rows += [(e.group, " → ".join([e.source, *e.through, e.outcome]), e) for e in own if len(own) > 1]
@@ -111,15 +120,18 @@ def indirect_rows(fit: FitResult) -> list[tuple[str | None, str, Estimate]]:
 
 
 def effects(fit: FitResult) -> Table:
-    mediated = {(e.source, e.target, e.group) for e in fit.effects if e.kind == "indirect"}
+    mediated = {(e.source, e.target, e.group) for e in shown_effects(fit) if e.kind == "indirect"}
 
     def whole(kind: str) -> list[Named]:
         own = [e for e in fit.effects if e.kind == kind and (e.source, e.target, e.group) in mediated]
         return [(wording.in_group(f"{e.source} → {e.target}", e.group), e) for e in own]
 
     indirect = [(wording.in_group(name, group), e) for group, name, e in indirect_rows(fit)]
+    notes = ["They hold where the moderators are at their means."] * bool(
+        fit.probes and fit.options.get("center") is not False
+    )
     parts = {"Direct": whole("direct"), "Indirect": indirect, "Total": whole("total")}
-    return estimate_table("Direct, indirect and total effects", parts, fit)
+    return estimate_table("Direct, indirect and total effects", parts, fit, *notes)
 
 
 def _by_pair(differences: Sequence[Difference], with_means: Collection[str]) -> dict[str, list[Named]]:
@@ -145,7 +157,7 @@ def side_by_side(result: CompareResult) -> Table:
         rows += [heading] * bool(part)
         for p in part:
             cells = [
-                precise(e.est, e.se) + (f" ({precise(e.se, e.se)})" if e.se is not None else "")
+                wording.bracketed(precise(e.est, e.se), precise(e.se, e.se), "SE")
                 for e in map(p.estimates.__getitem__, result.estimators)
             ]
             rows.append([wording.in_group(wording.parameter(p), p.group), *cells])

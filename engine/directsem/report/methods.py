@@ -87,7 +87,11 @@ class Methods:
         yield from preparation(fit, self._reading_notes)
         if any(rows.missing_cells.values()):
             yield self._missing(rows.method, self._polychoric(options))
-            yield from [f"This assumes the following. {rows.assumption}"] if rows.assumption else []
+            yield from (
+                [f"This assumes that {rows.assumption[0].lower()}{rows.assumption[1:]}"]
+                if rows.assumption
+                else []
+            )
         yield from self._ordinal(options)
         if fit.imputations:
             what = "sets of plausible values" if options.get("plausible_values") else "imputed data sets"

@@ -100,5 +100,8 @@ def conditional_effects(fit: FitResult) -> Table:
         if total <= _MOST_ROWS
     }
     notes = ["An index is the change of an indirect effect for one unit of the moderator."]
+    notes += [
+        "A product is symmetric, so the later effects swap the roles of predictor and moderator."
+    ] * any(e.source in {probe.moderator for probe in fit.probes} for e in fit.conditional_effects if e.index)
     notes += [f"These are {len(kept)} of the {len(parts)} effects in the result."] * (len(kept) < len(parts))
     return estimate_table("Conditional effects", kept, fit, *notes)

@@ -2,14 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from directsem.errors import series
 from directsem.estimators.registry import ESTIMATORS
 from directsem.report import wording
+from directsem.report.estimates import shown_effects
 from directsem.report.studies import row_name, target_rows
 from directsem.report.wording import counted, p_value, percent, precise, rounded, share
 from directsem.schema.base import Test
 from directsem.schema.estimates import StandardizedEstimate
+from directsem.schema.probes import ConditionalEffect
 from directsem.schema.results import CompareResult, FitResult, InvarianceResult, Result, StudyResult
 from directsem.schema.steps import Step
 from directsem.schema.studies import SampleSize
@@ -45,9 +48,7 @@ def _trust(result: Result) -> str:
     if counts["untrustworthy"]:
         return "These results cannot be trusted as they stand: see the first warning below."
     if counts["check"]:
-        return (
-            f"Settle the {counted(counts['check'], 'point')} to check under Warnings before you report this."
-        )
+        return f"Read the {counted(counts['check'], 'point')} to check under Warnings before you report this."
     return "No check found a reason to doubt the results."
 
 
@@ -94,13 +95,35 @@ def _effects(what: str, rows: Sequence[Named], level: float) -> Iterator[str]:
         yield f"{what} without an interval, {_sizes(untested)}."
 
 
+def _moderated_mediation(fit: FitResult) -> Iterator[str]:
+    """For the moderators that the probes take. A product is symmetric, so the rest would repeat them."""
+    moderators, routes = (
+        {probe.moderator for probe in fit.probes},
+        defaultdict[str, list[ConditionalEffect]](list),
+    )
+    for e in fit.conditional_effects:
+        if e.kind == "indirect" and len(e.at) == 1 and e.index.keys() & moderators:
+            routes[wording.in_group(" → ".join([e.source, *e.through, e.outcome]), e.group)].append(e)
+    for route, (first, *others) in routes.items():
+        ((name, index),), last = first.index.items(), [first, *others][-1]
+        ends = wording.interval(index.ci_lower, index.ci_upper, index.se)
+        at = [f"{precise(e.est, e.se)} at {name} = {wording.number(e.at[name], 2)}" for e in (first, last)]
+        yield (
+            f"The indirect effect {route} is {series(dict.fromkeys(at))}. The index of moderated mediation "
+            "is "
+            + precise(index.est, index.se)
+            + f", {percent(fit.options['level'])} interval {ends}" * (index.se is not None)
+            + "."
+        )
+
+
 def _findings(fit: FitResult) -> Iterator[str]:
     paths = [
         (wording.in_group(wording.parameter(p), p.group), p) for p in fit.parameters if p.op == "~" and p.free
     ]
     indirect = [
         (wording.in_group(f"{e.source} → {e.target}", e.group), e)
-        for e in fit.effects
+        for e in shown_effects(fit)
         if e.kind == "indirect"
     ]
     defined = [(wording.in_group(p.lhs, p.group), p) for p in fit.parameters if p.op == ":="]
@@ -109,6 +132,7 @@ def _findings(fit: FitResult) -> Iterator[str]:
     )
     yield " ".join(_effects("Paths", paths, fit.options["level"])) + caution
     yield " ".join(_effects("Total indirect effects", indirect, fit.options["level"]))
+    yield " ".join(islice(_moderated_mediation(fit), MOST_EFFECTS))
     yield " ".join(_effects("Defined parameters", defined, fit.options["level"]))
     loadings = [p.std for p in fit.parameters if p.op == "=~" and p.std is not None]
     if loadings and not paths:

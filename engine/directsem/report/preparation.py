@@ -53,7 +53,11 @@ def _condition(rule: Mapping[str, Any]) -> str:
 
 
 def _by_column(option: Any, is_shared: bool) -> list[tuple[str, Any]]:
-    return [("", option)] if is_shared else [(f" in {name}", own) for name, own in option.items()]
+    """Columns that are treated alike stand together."""
+    alike: dict[str, list[str]] = {}
+    for name, own in () if is_shared else option.items():
+        alike.setdefault(repr(own), []).append(name)
+    return [("", option)] if is_shared else [(f" in {series(own)}", option[own[0]]) for own in alike.values()]
 
 
 def _requested(prepare: Mapping[str, Any]) -> Iterator[str]:

@@ -222,6 +222,7 @@ def intervals_note(fit: FitResult) -> str:
     notes += [f"They pool {fit.imputations} data sets by Rubin's rules."] * bool(fit.imputations)
     if draws := fit.bootstrap:
         notes.append(f"Intervals are {INTERVALS[draws.interval]} ones, from {draws.used:,} bootstrap draws.")
+        notes += ["The p-values come from the same draws, not from z."] * (draws.p_from == "interval")
     elif options["se"] != "none":
         design = fit.design and (options["cluster"] or options["strata"]) and not fit.fit.levels
         kind = (
