@@ -118,17 +118,19 @@ def test_leaving_out_few_of_many_rows_gives_the_moments_of_the_rest(weighted):
     assert (found[2, 2] == 0).tolist() == [draw == 10 for draw in range(20)]
 
 
-def test_memory_beyond_the_data_does_not_grow_with_rows():
+# One more array of floats along the rows would add 4 MB. The search for odd cases keeps figures for each row,
+# which must take less than the rows themselves.
+@pytest.mark.parametrize(("cases", "most"), [(False, 2e6), (True, 9 * 8 * 500_000)])
+def test_memory_beyond_the_data_does_not_grow_with_rows(cases, most):
     def extra_bytes(n):
         data = three_factors(n)
         tracemalloc.start()
-        directsem.fit(LINEAR, data, bootstrap={"draws": 200})
+        directsem.fit(LINEAR, data, bootstrap={"draws": 200}, cases=cases)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak - 9 * 8 * n
 
-    # One more array of floats along the rows would add 4 MB.
-    assert extra_bytes(750_000) - extra_bytes(250_000) < 2e6
+    assert extra_bytes(750_000) - extra_bytes(250_000) < most
 
 
 def test_draws_are_exported_alike_however_a_release_cut_them():
