@@ -45,6 +45,7 @@ def heavy_inputs(client):
     probed = inline("y ~ a + b + c + d + a:b:c:d", {name: random.normal(size=300) for name in "abcdy"})
     probed |= {"center": True, "probe": dict.fromkeys("abcd", np.linspace(-2, 2, 20).tolist())}
     model, data = factor_data(3000, 30, 5)
+    data |= {"half": np.arange(3000) % 2, "school": np.arange(3000) // 15}
     rated = {name: np.digitize(values, [-1.2, -0.4, 0.4, 1.2]) for name, values in data.items()}
     gaps = {
         name: [None if random.random() < 0.02 else v for v in values.tolist()]
@@ -63,6 +64,8 @@ def heavy_inputs(client):
         "replications": 10_000,
     }
     last, most = [], "\n".join(model.splitlines()[:20])
+    product, half = "f3 ~ f0 + f1 + f2 + f0:f1", "\n".join(model.splitlines()[:10])
+    curved, levels = "\n".join([*model.splitlines()[:4], product]), f"level: 1\n{half}\nlevel: 2\n{half}"
 
     def post(path, **body):
         return lambda: [client.post(f"/v1/{path}", **body)]
@@ -98,6 +101,14 @@ def heavy_inputs(client):
         "`dwls`, 100 ordinal items, which is its limit": jobs(
             rated | {"model": most, "estimator": "dwls", "ordinal": list(data)[:100]}
         ),
+        "`lms`, 4 factors of ordinal items": jobs(rated | {"model": curved, "ordinal": list(data)[:20]}),
+        "`lms`, 100 items": jobs(wide | {"model": f"{most}\n{product}", "estimator": "lms"}),
+        "Invariance of 100 items": jobs(wide | {"kind": "invariance", "model": most, "group": "half"}),
+        "Two models of 100 items": jobs(
+            {"kind": "compare", "dataset_id": wide["dataset_id"], "se": "robust"}
+            | {"models": {"free": most, "fixed": most + "\nf0 ~~ 0*f1"}}
+        ),
+        "Two levels of 50 items": jobs(wide | {"model": levels, "cluster": "school"}),
         "500,000 rows of inline data": jobs(long),
         "Their `scores.csv`": export("scores.csv"),
         "50,000 draws": jobs(SMALL_FIT | {"bootstrap": {"draws": 50_000}}),

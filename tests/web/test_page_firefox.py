@@ -55,7 +55,8 @@ def test_a_worded_export_becomes_a_moderated_mediation_in_word(firefox, server, 
     click("#build")
     Select(shown("[name=pattern]")).select_by_value("first_stage")
     for role, (_, name) in BATTERIES.items():
-        Select(shown(f"[name={role}]")).select_by_visible_text(f"{name} (a factor of 4 items)")
+        options = Select(shown(f"[name={role}]")).options
+        next(own for own in options if own.text.startswith(f"{name} (a factor of 4 items)")).click()
     click("#build-form .primary")
     shown("#preview svg")
     click("#run")

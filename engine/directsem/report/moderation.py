@@ -22,12 +22,13 @@ def _regions(probe: Probe) -> str:
             return "at any value" if upper is None else f"below {number(upper)}"
         return f"above {number(lower)}" if upper is None else f"from {number(lower)} to {number(upper)}"
 
+    x = probe.slope_curve.x
     found = [
         f"{'significantly ' * (r.slope != 'not significant')}{r.slope} for {probe.moderator} "
         + stretch(r.lower, r.upper)
         for r in probe.regions
+        if (r.lower is None or r.lower < x[-1]) and (r.upper is None or r.upper > x[0])
     ]
-    x = probe.slope_curve.x
     beyond = any(not x[0] <= bound <= x[-1] for bound in probe.johnson_neyman)
     caution = f" Bounds outside {number(x[0], 2)} to {number(x[-1], 2)} are extrapolations." * beyond
     return f"The slope is {'; '.join(found)}.{caution}" if found else ""

@@ -25,10 +25,11 @@ function offerChoices() {
   const taken = new Set(columns.map(({ name }) => name));
   const scales = batteries().map(({ stem, items }, i) => {
     const name = stem.length > 20 || taken.has(stem) ? `factor${i + 1}` : stem;
+    const question = columns.find((column) => column.name === nameOf(items[0]))?.question;
     return {
       name,
       items: items.map(nameOf),
-      words: `${stem} (a factor of ${counted(items.length, "item")})`,
+      words: `${stem} (a factor of ${counted(items.length, "item")})${question ? `: ${question}` : ""}`,
     };
   });
   const singles = columns.map(({ name, question }) => ({

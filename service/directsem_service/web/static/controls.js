@@ -46,7 +46,7 @@ export const CONTROLS = [
   ...section("Errors and intervals",
     ["se", "Standard errors", field.choice("Default", ["standard", "Standard"], ["robust", "Robust"], ["bootstrap", "Bootstrap"],
       ["jackknife", "Jackknife"], ["replicate", "From replicate weights"], ["none", "None"])],
-    ["bootstrap.draws", "Bootstrap draws", field.count("1000"), drawing],
+    ["bootstrap.draws", "Bootstrap draws", field.count("Fill in to bootstrap"), drawing],
     ["bootstrap.interval", "Bootstrap interval", field.choice("Default (percentile)", ["percentile", "Percentile"], ["bca", "BCa"],
       ["basic", "Basic"], ["normal", "Normal"]), drawing],
     ["bootstrap.keep_draws", "Store the draws", field.yesOrNo("Default (no)"), (c) => ofData(c) && drawing(c) && (c.has("se") || c.has("bootstrap.draws"))],
