@@ -97,10 +97,12 @@ def parameter_table(title: str, fit: FitResult, *ops: str) -> Table:
 
 
 def shown_effects(fit: FitResult) -> list[Effect]:
-    """Without centring, a moderated effect holds where its moderator is 0, so `conditional_effects` gives
-    it.
+    """Without centring, an effect holds where an observed moderator is 0.
+
+    `conditional_effects` serves then.
     """
-    moderated = {(e.source, e.outcome) for e in fit.conditional_effects if e.at}
+    factors = {factor.name for factor in fit.factors}
+    moderated = {(e.source, e.outcome) for e in fit.conditional_effects if e.at.keys() - factors}
     hidden = moderated if fit.options.get("center") is False else set()
     return [e for e in fit.effects if (e.source, e.target) not in hidden]
 
