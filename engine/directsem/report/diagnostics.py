@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from directsem.report import wording
 from directsem.report.blocks import Block, Footnotes, Items, Paragraph, Table
+from directsem.report.preparation import for_readers
 from directsem.report.wording import ABSENT, in_group, number, p_value, rounded, share
 from directsem.schema.base import Test
 from directsem.schema.equations import ConfidenceSet, Equation
@@ -302,7 +303,7 @@ def row_summary(
         counts |= {"Analysed": rows.used}
         counts |= {f"Group {name}": n for name, n in (groups or {}).items()}
         yield Table("Rows", ["", "Count"], [[name, f"{count:,}"] for name, count in counts.items()])
-    yield Items([*reading_notes, *rows.notes])
+    yield Items([*map(for_readers, [*reading_notes, *rows.notes])])
 
 
 def data_summary(result: FitResult, reading_notes: Sequence[str]) -> Iterator[Block]:

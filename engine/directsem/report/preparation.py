@@ -75,14 +75,20 @@ def _requested(prepare: Mapping[str, Any]) -> Iterator[str]:
         yield f"Rows were kept only if {series(map(_condition, filters))}."
 
 
+def for_readers(note: str) -> str:
+    """Without advice to the analyst, or an option's name."""
+    note = _ADVICE.sub("", note).removesuffix(".").replace(_BLANKED, "Cells made missing by their codes")
+    return note.replace("Applied prepare.labels to", "Gave numbers to the labels of") + "."
+
+
 def _noted(notes: Sequence[str]) -> Iterator[str]:
     """A note that is not known here passes as it is, so that none is lost."""
     reversals: dict[tuple[str, str], list[str]] = {}
-    for note in (_ADVICE.sub("", note).removesuffix(".") + "." for note in notes):
+    for note in (for_readers(note) for note in notes if not note.startswith(_TOLD_FROM_OPTIONS)):
         if match := _REVERSED.fullmatch(note):
             reversals.setdefault((match[2], match[3]), []).append(match[1])
-        elif not note.startswith(_TOLD_FROM_OPTIONS):
-            yield note.replace(_BLANKED, "Cells made missing by their codes")
+        else:
+            yield note
     for (total, basis), items in reversals.items():
         were = "were" if len(items) > 1 else "was"
         yield f"{series(items)} {were} reverse-scored (as {total} minus the answer, from {basis})."
